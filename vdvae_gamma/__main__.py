@@ -1,0 +1,4 @@
+from vdvae_gamma.cli import main
+
+if __name__ == "__main__":
+    main()

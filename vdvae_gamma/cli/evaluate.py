@@ -1,0 +1,68 @@
+"""Measure a trained model's likelihood."""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+from vdvae_gamma.cli.arguments import add_json, add_presets, positive
+from vdvae_gamma.errors import UserError
+from vdvae_gamma.hps import Kind, Request, add_flags, names_of
+from vdvae_gamma.project import Project
+from vdvae_gamma.runs import to_json
+
+RUN_HELP = "a run folder (its best validated EMA weights, else its latest) or a checkpoint"
+MODEL_FLAGS = [*names_of(Kind.MODEL), "dataset", "seed", "n_batch", "device", "precision", "compile"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", type=Path, help=RUN_HELP)
+    add_presets(parser)
+    add_measurement_arguments(parser)
+    add_flags(parser, only=[*MODEL_FLAGS, "data_root", "micro_batch", "port"])
+
+
+def add_measurement_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", choices=["train", "valid", "test"], help="what to evaluate on [test]")
+    parser.add_argument("--limit", type=positive, metavar="N", help="evaluate only the first N examples")
+    parser.add_argument("--iw_samples", type=positive, metavar="K", help="importance samples an example [1]")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace, project: Project) -> None:
+    measure(args.run, Request.from_args(args, project.presets), args, project)
+
+
+def measure(source: Path, request: Request, args: argparse.Namespace, project: Project, averaged: bool = True) -> None:
+    from vdvae_gamma.console import Console
+    from vdvae_gamma.evaluation.likelihood import measure_likelihood
+    from vdvae_gamma.evaluation.passes import Evaluator
+    from vdvae_gamma.evaluation.trained import Trained
+    from vdvae_gamma.ranks import join
+
+    split, draws = args.split or "test", args.iw_samples or 1
+    with join(request.get("device"), request.get("port")) as ranks:
+        console = Console(ranks.leads)
+        trained = Trained.load(source.expanduser(), request, project, ranks.device, averaged)
+        images = getattr(project.set_up_data(trained.H), split).first(args.limit or request.flags.get("eval_limit"))
+        images.check_fit(trained.H)
+        console.say(trained.describe())
+        evaluator = Evaluator(
+            trained.model, trained.H, ranks, console.say, partial(console.task_progress, "evaluating")
+        )
+        result = trained.facts() | {"split": split} | measure_likelihood(evaluator, images, draws)
+        console.close()
+        if result["non_finite"]:
+            raise UserError(f"{result['non_finite']:,} of {len(images):,} images have no finite likelihood")
+        console.say(
+            f"{trained.H.dataset} {split}, {len(images):,} images, {draws:,} sample{'s' * (draws > 1)} each: "
+            f"{result['bpd']:.4f} bpd, {result['nats']:.2f} nats; elbo {result['elbo']:.4f} nats a dimension"
+        )
+        if args.json:
+            console.say(to_json(result))
+        if ranks.leads and trained.run:
+            try:
+                trained.run.store_result(command="evaluate", **result)
+                trained.run.log(type="test_loss", **result)
+            except OSError as error:  # Someone else's run can be measured too.
+                print(f"the result was not stored: {error}", file=sys.stderr)

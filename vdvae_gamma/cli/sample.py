@@ -1,0 +1,43 @@
+"""Draw images from a trained model."""
+
+import argparse
+import math
+from pathlib import Path
+
+from vdvae_gamma.cli.arguments import add_presets, positive
+from vdvae_gamma.cli.evaluate import MODEL_FLAGS, RUN_HELP
+from vdvae_gamma.errors import UserError
+from vdvae_gamma.hps import Request, add_flags
+from vdvae_gamma.launcher import current_launch
+from vdvae_gamma.project import Project
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", type=Path, help=RUN_HELP)
+    parser.add_argument("--n", type=positive, default=64, help="how many [64]")
+    parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="lower is smoother [1]")
+    parser.add_argument(
+        "--out", type=Path, default=Path("samples.png"), help="a .png grid, an .npy array or a new folder [samples.png]"
+    )
+    add_presets(parser)
+    add_flags(parser, only=MODEL_FLAGS)
+
+
+def run(args: argparse.Namespace, project: Project) -> None:
+    if not 0 <= args.temperature < math.inf:
+        raise UserError(f"--temperature must be 0 or more, not {args.temperature}")
+    if current_launch().size > 1:
+        raise UserError("sample runs in one process: start it without mpiexec or torchrun")
+    request = Request.from_args(args, project.presets)
+
+    from vdvae_gamma.evaluation.samples import draw_samples
+    from vdvae_gamma.evaluation.trained import Trained
+    from vdvae_gamma.figures.images import writer_for
+    from vdvae_gamma.ranks import join
+
+    write = writer_for(args.out)
+    with join(request.get("device")) as ranks:
+        trained = Trained.load(args.run, request, project, ranks.device)
+        print(trained.describe())
+        write(draw_samples(trained.model, trained.H, ranks, args.n, args.temperature), args.n)
+    print(f"wrote {args.n:,} samples at temperature {args.temperature:g} to {args.out}")

@@ -1,0 +1,88 @@
+"""Posterior passes over a split, with noise keyed by example."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vdvae_gamma.data.batches import evaluation_batch
+from vdvae_gamma.data.images import Images
+from vdvae_gamma.hps import Hyperparams
+from vdvae_gamma.models.hierarchy import VAE, Record
+from vdvae_gamma.ranks import Ranks
+from vdvae_gamma.seeds import Stream, derive_seed
+from vdvae_gamma.tuning import compile_or_go_without, compiles
+
+_GPU_BATCH_MULTIPLE = 4  # Without a backward pass there is room, and a GPU needs the work.
+
+
+class Pass(NamedTuple):
+    """One top-down pass over `len(examples)` images, each repeated `counts.shape[1]` times."""
+
+    examples: Tensor
+    counts: Tensor  # [examples, draws]: False for rows that only pad the batch.
+    target: Tensor
+    record: Record
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Every rank makes the same number of passes, all of one shape, so blocks compile only once."""
+
+    model: VAE
+    H: Hyperparams
+    ranks: Ranks
+    say: Callable[[str], None] = print
+    watch: Callable[[int, int], None] = lambda done, total: None  # Called on every rank before each pass.
+
+    def passes(self, images: Images, draws: int = 1) -> Iterator[Pass]:
+        rows = rows_a_pass(self.H, self.model.device)
+        draw_groups = _even_groups(draws, rows)
+        example_groups = _even_groups(len(images), rows // draw_groups.shape[1], multiple=self.ranks.size)
+        mine = example_groups[self.ranks.rank :: self.ranks.size]
+        if compiles(self.H, self.model.device):
+            compile_or_go_without(lambda: next(self._over(images, mine[0], draw_groups)), self.ranks, self.say)
+        results = (result for examples in mine for result in self._over(images, examples, draw_groups))
+        total = len(mine) * len(draw_groups)
+        for done in range(total):
+            self.watch(done, total)
+            yield next(results)
+
+    @torch.no_grad()
+    def _over(self, images: Images, examples: np.ndarray, draw_groups: np.ndarray) -> Iterator[Pass]:
+        """Encode once, however many draws follow."""
+        model, copies = self.model, draw_groups.shape[1]
+        indices = examples.clip(min=0)
+        x, target = model.preprocess(torch.from_numpy(evaluation_batch(images, indices, self.H)))
+        features = {resolution: _repeat(h, copies) for resolution, h in model.bottom_up(x).items()}
+        target = target.repeat_interleave(copies, dim=0)
+        generator = torch.Generator(model.device)
+        noise = torch.empty(len(indices), copies, model.noise_size, device=model.device)
+        for draws in draw_groups:
+            for row, index in zip(noise, indices, strict=True):
+                for cell, draw in zip(row, draws.clip(min=0), strict=True):
+                    generator.manual_seed(derive_seed(Stream.EVALUATION_NOISE, self.H.seed, index, draw))
+                    cell.uniform_(generator=generator)
+            counts = torch.from_numpy((examples >= 0)[:, None] & (draws >= 0)).to(model.device)
+            record = model.infer(features, noise.flatten(0, 1))
+            yield Pass(torch.from_numpy(indices).to(model.device), counts, target, record)
+
+
+def rows_a_pass(H: Hyperparams, device: torch.device) -> int:
+    return (H.micro_batch or H.n_batch) * (_GPU_BATCH_MULTIPLE if device.type == "cuda" else 1)
+
+
+def _even_groups(n: int, most: int, multiple: int = 1) -> np.ndarray:
+    """0 to n - 1 in rows of at most `most`, padded with -1 as little as a `multiple` of rows allows."""
+    groups = multiple * math.ceil(n / (most * multiple))
+    numbers = np.arange(groups * math.ceil(n / groups))
+    return np.where(numbers < n, numbers, -1).reshape(groups, -1)
+
+
+def _repeat(maps: Tensor, copies: int) -> Tensor:
+    """Repeat each map, staying channels last."""
+    return maps.movedim(1, -1).repeat_interleave(copies, dim=0).movedim(-1, 1)

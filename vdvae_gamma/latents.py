@@ -1,0 +1,159 @@
+"""Latent families: how a network's outputs become a prior and a posterior, and what it reads back.
+
+Models hold one `Family` and never ask which. A *value* is a latent in its family's working form,
+log θ for gamma latents; `natural` gives the θ that users see.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vdvae_gamma.distributions import (
+    Gamma,
+    Normal,
+    Weibull,
+    kl_normal_normal,
+    kl_weibull_gamma,
+    least_kl_weibull_gamma,
+    soft_limit,
+)
+from vdvae_gamma.hps import Hyperparams
+
+MAX_LOG_CONCENTRATION = 6.0  # Keeps the KL's fp32 error near 1e-4 a unit.
+MAX_LOG_MEAN = 8.0
+MAX_LOG_SHAPE = 20.0  # Only keeps k finite: a draw is exact to fp32 long before.
+
+
+class Prior(Protocol):
+    def sample(self) -> Tensor: ...
+    def log_prob(self, value: Tensor, /) -> Tensor: ...
+
+
+class Posterior(Protocol):
+    def draw(self, uniform: Tensor) -> Tensor: ...
+    def log_prob(self, value: Tensor, /) -> Tensor: ...
+
+
+class Family(ABC):
+    description: str
+    head_bias = 0.0  # The heads' initial bias.
+
+    @abstractmethod
+    def prior(self, first: Tensor, second: Tensor) -> Prior: ...
+
+    @abstractmethod
+    def posterior(self, first: Tensor, second: Tensor) -> Posterior: ...
+
+    @abstractmethod
+    def kl(self, posterior: Any, prior: Any) -> Tensor: ...
+
+    @abstractmethod
+    def least_kl(self, prior: Any) -> Tensor:
+        """The KL that a unit pays even when it says nothing about the input."""
+
+    @abstractmethod
+    def read(self, value: Tensor) -> Tensor:
+        """What the network takes as input."""
+
+    @abstractmethod
+    def expected_reading(self, prior: Any) -> Tensor:
+        """The mean of `read` under the prior, toward which a temperature cools it."""
+
+    @abstractmethod
+    def natural(self, value: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def from_natural(self, latent: Tensor) -> Tensor: ...
+
+
+class Gaussian(Family):
+    description = "Gaussian latents"
+
+    def prior(self, first: Tensor, second: Tensor) -> Normal:
+        return Normal(first, second)
+
+    posterior = prior
+
+    def kl(self, posterior: Normal, prior: Normal) -> Tensor:
+        return kl_normal_normal(posterior, prior)
+
+    def least_kl(self, prior: Normal) -> Tensor:
+        return torch.zeros_like(prior.mean)
+
+    def read(self, value: Tensor) -> Tensor:
+        return value
+
+    def expected_reading(self, prior: Normal) -> Tensor:
+        return prior.mean
+
+    def natural(self, value: Tensor) -> Tensor:
+        return value
+
+    def from_natural(self, latent: Tensor) -> Tensor:
+        return latent
+
+
+class GammaWeibull(Family):
+    """The default heads. Zero outputs give α = k = 1, the one place where the KL can vanish."""
+
+    description = "gamma priors, Weibull posteriors, default heads"
+    min_shape = 0.1
+    # The cube root of a gamma variable is nearly normal. These standardise it for α = β = 1.
+    power, centre, spread = 1 / 3, 0.893, 0.325
+
+    def prior(self, first: Tensor, second: Tensor) -> Gamma:
+        log_concentration = soft_limit(first, MAX_LOG_CONCENTRATION)
+        return Gamma(log_concentration, log_concentration - soft_limit(second, MAX_LOG_MEAN))
+
+    def posterior(self, first: Tensor, second: Tensor) -> Weibull:
+        return Weibull(self._clip(first), soft_limit(second, MAX_LOG_MEAN))
+
+    def _clip(self, log_shape: Tensor) -> Tensor:
+        return log_shape.clamp(math.log(self.min_shape), MAX_LOG_SHAPE)
+
+    def kl(self, posterior: Weibull, prior: Gamma) -> Tensor:
+        return kl_weibull_gamma(posterior, prior)
+
+    def least_kl(self, prior: Gamma) -> Tensor:
+        return least_kl_weibull_gamma(prior)
+
+    def read(self, value: Tensor) -> Tensor:
+        return (torch.exp(self.power * value) - self.centre) / self.spread
+
+    def expected_reading(self, prior: Gamma) -> Tensor:
+        return (prior.moment(self.power) - self.centre) / self.spread
+
+    def natural(self, value: Tensor) -> Tensor:
+        return value.exp()
+
+    def from_natural(self, latent: Tensor) -> Tensor:
+        return latent.log()
+
+
+class PaperGammaWeibull(GammaWeibull):
+    """The paper's heads (Eq. 9 and §3.4): softplus everywhere, and the network reads θ itself."""
+
+    description = "gamma priors, Weibull posteriors, the paper's heads"
+    head_bias = math.log(math.e - 1)  # Softplus gives 1 here.
+    min_shape = 1e-3
+    power, centre, spread = 1.0, 0.0, 1.0
+
+    def prior(self, first: Tensor, second: Tensor) -> Gamma:
+        return Gamma(_log_softplus(first).clamp(max=MAX_LOG_CONCENTRATION), _log_softplus(second))
+
+    def posterior(self, first: Tensor, second: Tensor) -> Weibull:
+        return Weibull(self._clip(_log_softplus(first)), _log_softplus(second))
+
+
+def family_for(H: Hyperparams) -> Family:
+    if H.latent == "gaussian":
+        return Gaussian()
+    return PaperGammaWeibull() if H.heads == "paper" else GammaWeibull()
+
+
+def _log_softplus(x: Tensor) -> Tensor:
+    return F.softplus(x.clamp(min=-20)).log()  # Softplus underflows to 0 near -100.

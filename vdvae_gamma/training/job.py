@@ -1,0 +1,104 @@
+"""Everything that one invocation of training needs, built and checked before anything is written."""
+
+import copy
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vdvae_gamma.checkpoints import Checkpoint, custom_code
+from vdvae_gamma.console import Console
+from vdvae_gamma.data.batches import BatchStream
+from vdvae_gamma.evaluation.passes import Evaluator
+from vdvae_gamma.hps import Kind, names_of
+from vdvae_gamma.objectives import Elbo
+from vdvae_gamma.project import Project
+from vdvae_gamma.ranks import Ranks
+from vdvae_gamma.runs import Run
+from vdvae_gamma.training.loop import Trainer
+from vdvae_gamma.training.monitor import ImageMonitor
+from vdvae_gamma.training.origin import Origin
+from vdvae_gamma.training.saving import Saver
+from vdvae_gamma.training.schedule import Schedule
+from vdvae_gamma.training.state import TrainingState
+from vdvae_gamma.training.step import Step
+from vdvae_gamma.tuning import tune, uses_bf16
+
+
+class Job:
+    def __init__(self, origin: Origin, project: Project, ranks: Ranks) -> None:
+        self.origin, self.ranks, self.console = origin, ranks, Console(ranks.leads)
+        self.H = H = origin.request.resolve()
+        splits = project.set_up_data(H)
+        splits.train.check_fit(H)
+        splits.valid.check_fit(H)
+        stream = BatchStream(splits.train, H, ranks.rank, ranks.size)
+        self.schedule = Schedule(H, stream)
+
+        torch.manual_seed(H.seed)
+        self.model = model = project.build_model(H).to(ranks.device)
+        shared_buffers: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+        ema_model = copy.deepcopy(model, shared_buffers).requires_grad_(False).eval()
+        origin.load_weights(model, ema_model)
+        objective = Elbo(model)
+        self.state = TrainingState(objective, ema_model, H)
+        if adam := origin.adam(model):
+            self.state.load_adam_state(adam)
+
+        self.started_at = origin.progress(stream.global_batch, stream.steps_left_in_epoch(0))
+        self.at = replace(self.started_at, ranks=ranks.size)
+        self.schedule.settle(self.at)
+        self.state.updates.fill_(self.at.updates)
+        self.origin = origin.without_tensors()
+
+        tune(model, H)
+        tune(ema_model, H)
+        self.step = Step(objective, self.state, H, ranks, stream.batch(self.at.epoch, self.at.position))
+        self.monitor = ImageMonitor(Evaluator(ema_model, H, ranks, self.console.say), splits.valid)
+
+    def train(self, run: Run | None, folder: Path, in_place: bool) -> None:
+        """`run` is None on all ranks but the first."""
+        self._announce(run, folder)
+        self.step.prepare(self.console.say)
+        self.console.say(f"step: {self._describe_step()}")
+        flagged = [name for name in self.origin.request.flags if name not in names_of(Kind.LOCAL)]
+        blank = Checkpoint({}, self.H, flagged, custom_code(self.model))
+        saver = Saver(run, self.state, blank, self.started_at if in_place and self.origin.resumed else None)
+        Trainer(self.step, self.schedule, self.monitor, saver, run, self.console, self.at).train()
+
+    def _announce(self, run: Run | None, folder: Path) -> None:
+        H, say, stream, source = self.H, self.console.say, self.schedule.stream, self.origin.weights
+        passes = f" x {H.accumulate} passes" * (H.accumulate > 1)
+        say(f"model: {self.model.describe()}")
+        say(f"data: {H.dataset}, {len(stream.images):,} training and {len(self.monitor.images):,} validation images")
+        say(f"ranks: {self.ranks.describe()}; global batch {stream.global_batch} ({H.n_batch} a rank{passes})")
+        say(f"schedule: {self.schedule.describe(self.at)}")
+        say(f"run: {folder}" + (f", from {source.path} at step {self.at.step:,}" if source else ""))
+        changes = self._changes()
+        if changes:
+            say(f"changed: {', '.join(changes)}")
+        if run:
+            run.remember_data_root(H.data_root)
+            for key, value in sorted(asdict(H).items()):
+                run.log(type="hparam", key=key, value=value)
+            run.log(type="start", step=self.at.step, ranks=self.ranks.size, changed=changes)
+
+    def _changes(self) -> list[str]:
+        source = self.origin.weights
+        if not (self.origin.resumed and source and source.settings):
+            return []
+        old = source.settings.values(Kind.FREE) | {"ranks": self.started_at.ranks}
+        new = self.H.values(Kind.FREE) | {"ranks": self.ranks.size}
+        return [f"{name} from {old[name]} to {new[name]}" for name in new if old[name] != new[name]]
+
+    def _describe_step(self) -> str:
+        step = self.step
+        parts = [
+            "bf16 trunk" if uses_bf16(self.H, self.ranks.device) else "fp32",
+            "compiled blocks" if step.compiled else "eager",
+            *["captured in a CUDA graph"] * step.captured,
+            *["recomputing activations"] * self.H.recompute,
+            *[f"micro-batches of {step.micro_batch}"] * (step.micro_batch < self.H.n_batch),
+        ]
+        return ", ".join(parts)
