@@ -1,6 +1,6 @@
 """The mathematics, to import. It lives in vdvae_gamma/distributions.py and vdvae_gamma/likelihoods.py.
 
-posterior, prior = Weibull(log_shape, log_mean), Gamma(log_concentration, log_rate)
+posterior, prior = Weibull.with_mean(log_shape, log_mean), Gamma(log_concentration, log_rate)
 log_theta = posterior.draw(torch.rand_like(log_mean))
 kl = kl_weibull_gamma(posterior, prior)
 """

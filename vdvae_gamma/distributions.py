@@ -17,15 +17,15 @@ _NOISE_MIN, _NOISE_MAX = 2.0**-25, 1 - 2.0**-24
 
 
 class Weibull(NamedTuple):
-    """Given by its mean rather than its scale, which keeps a small shape from inflating the draws."""
-
     log_shape: Tensor
-    log_mean: Tensor
+    log_scale: Tensor
+    log_mean: Tensor  # Follows from the other two, but the KL needs it and Γ is costly.
 
-    @property
-    def log_scale(self) -> Tensor:
+    @classmethod
+    def with_mean(cls, log_shape: Tensor, log_mean: Tensor) -> "Weibull":
+        """Fixing the mean rather than the scale keeps a small shape from inflating the draws."""
         # The mean is λ·Γ(1 + 1/k). The paper's §3.4 misprints it as λ·exp(1 + 1/k).
-        return self.log_mean - torch.lgamma(1 + torch.exp(-self.log_shape))
+        return cls(log_shape, log_mean - torch.lgamma(1 + torch.exp(-log_shape)), log_mean)
 
     def draw(self, uniform: Tensor) -> Tensor:
         """Eq. 7."""
@@ -96,7 +96,7 @@ def least_kl_weibull_gamma(prior: Gamma) -> Tensor:
     for _ in range(4):
         harmonic = torch.digamma(1 + torch.exp(-log_shape)) + EULER
         log_shape = log_shape + (prior.log_concentration - log_shape + harmonic.log()) / 1.5
-    return kl_weibull_gamma(Weibull(log_shape, prior.log_concentration - prior.log_rate), prior)
+    return kl_weibull_gamma(Weibull.with_mean(log_shape, prior.log_concentration - prior.log_rate), prior)
 
 
 def kl_normal_normal(posterior: Normal, prior: Normal) -> Tensor:

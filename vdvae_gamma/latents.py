@@ -110,7 +110,7 @@ class GammaWeibull(Family):
         return Gamma(log_concentration, log_concentration - soft_limit(second, MAX_LOG_MEAN))
 
     def posterior(self, first: Tensor, second: Tensor) -> Weibull:
-        return Weibull(self._clip(first), soft_limit(second, MAX_LOG_MEAN))
+        return Weibull.with_mean(self._clip(first), soft_limit(second, MAX_LOG_MEAN))
 
     def _clip(self, log_shape: Tensor) -> Tensor:
         return log_shape.clamp(math.log(self.min_shape), MAX_LOG_SHAPE)
@@ -146,7 +146,7 @@ class PaperGammaWeibull(GammaWeibull):
         return Gamma(_log_softplus(first).clamp(max=MAX_LOG_CONCENTRATION), _log_softplus(second))
 
     def posterior(self, first: Tensor, second: Tensor) -> Weibull:
-        return Weibull(self._clip(_log_softplus(first)), _log_softplus(second))
+        return Weibull.with_mean(self._clip(_log_softplus(first)), _log_softplus(second))
 
 
 def family_for(H: Hyperparams) -> Family:

@@ -18,6 +18,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from vdvae_gamma.allocator import reuse_freed_memory
 from vdvae_gamma.errors import UserError, explain
 from vdvae_gamma.launcher import current_launch, meet_over_mpi
 
@@ -118,6 +119,7 @@ def _claim_device(name: str, local_rank: int) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise UserError("--device cuda, but torch finds no GPU")
     if name == "cpu" or not torch.cuda.is_available():
+        reuse_freed_memory()
         return torch.device("cpu")
     device = torch.device("cuda", local_rank % torch.cuda.device_count())
     torch.cuda.set_device(device)

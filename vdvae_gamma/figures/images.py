@@ -13,7 +13,7 @@ from vdvae_gamma.data.images import write_rows
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.files import replacing
 
-_SMALLEST_TILE = 24  # Pixels. In a grid, smaller images are enlarged by repeating their pixels.
+_SMALLEST_TILE = 24  # Pixels. In a grid, smaller images are enlarged and set apart.
 
 Batches = Iterable[np.ndarray]
 
@@ -47,7 +47,8 @@ def _write_folder(path: Path, batches: Batches, n: int) -> None:
 def tile(images: np.ndarray, columns: int) -> np.ndarray:
     """One picture from [N, H, W, C]. A last short row is filled with black."""
     zoom = math.ceil(_SMALLEST_TILE / images.shape[1])
-    images = images.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    if zoom > 1:
+        images = np.pad(images, [(0, 0), (2, 2), (2, 2), (0, 0)]).repeat(zoom, axis=1).repeat(zoom, axis=2)
     images = np.pad(images, [(0, -len(images) % columns), (0, 0), (0, 0), (0, 0)])
     _, height, width, channels = images.shape
     return images.reshape(-1, columns, height, width, channels).swapaxes(1, 2).reshape(-1, columns * width, channels)

@@ -5,9 +5,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+class Pointwise(nn.Conv2d):
+    """A 1×1 convolution. On channels-last maps it is a matrix product, which has less overhead."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return pointwise(x, self.weight, self.bias)
+
+
 def conv(inputs: int, outputs: int, kernel: int = 1, gain: float = 1.0) -> nn.Conv2d:
     """A convolution that keeps the resolution, with torch's initial weights times `gain` and no offset."""
-    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    layer = (Pointwise if kernel == 1 else nn.Conv2d)(inputs, outputs, kernel, padding=kernel // 2)
     with torch.no_grad():
         layer.weight.mul_(gain)
         bias_of(layer).zero_()
