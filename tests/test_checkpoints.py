@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import RUN, TINY_FLAGS, TRAIN, assert_identical, stored_tensors
+from helpers import RUN, TINY, TRAIN, assert_identical, stored_tensors
 
 from vdvae_gamma.checkpoints import Checkpoint
+from vdvae_gamma.hps import flag_words
 
 LATEST = RUN / "latest-model.th"
 
@@ -71,12 +72,13 @@ def test_weights_alone_start_a_new_run_that_can_be_scored(cli, openai_files):
 
 
 def test_openais_weights_score_the_same_and_need_gaussian_settings(cli, openai_files):
+    network = ["--hps", "demo", *flag_words({name: TINY[name] for name in ("enc_blocks", "dec_blocks", "width")})]
     theirs = cli(*TRAIN, "--latent", "gaussian", "--restore_ema_path", "model-ema.th", "--test_eval", "--json").json()
     assert theirs["elbo"] == cli("evaluate", RUN, "--device", "cpu", "--json").json()["elbo"]
-    for command in ([*TRAIN, "--restore_path", "model.th"], ["evaluate", "model-ema.th", *TINY_FLAGS]):
+    for command in ([*TRAIN, "--restore_path", "model.th"], ["evaluate", "model-ema.th", *network]):
         line = cli(*command).refusal()
         assert "--latent gaussian" in line and "--hps vdvae_cifar10" in line
-    assert "does not fit" in cli("evaluate", "model.th", *TINY_FLAGS, "--latent", "gaussian", "--zdim", 3).refusal()
+    assert "does not fit" in cli("evaluate", "model.th", *network, "--latent", "gaussian", "--zdim", 3).refusal()
     assert "--restore_" in cli(*TRAIN, "--resume", "model.th").refusal()
     assert "neither" in cli("evaluate", "opt.th").refusal()
 

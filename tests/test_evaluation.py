@@ -76,12 +76,12 @@ def test_layer_statistics_of_known_posteriors():
         layer.enc.c4.weight.zero_()
     top.enc.c4.bias[0] = 3  # One sharp channel of 2×2 units is active, and never near zero.
     # The bottom layer sits at the floor for α = 0.1: it pays 0.157 nats a unit, and is idle.
-    for head, values in [(bottom.prior.c4, (6 * math.atanh(math.log(0.1) / 6), 0)), (bottom.enc.c4, (-1.19, 0))]:
+    for head, values in [(bottom.prior.c4, (6 * math.atanh(math.log(0.1) / 6), 0)), (bottom.enc.c4, (-1.515, 0))]:
         head.bias[:4] = torch.tensor(values).repeat_interleave(2)
     found = measure_layers(evaluator(model, n_batch=60), images_for(model, 250))
     assert (found["units"], found["active_units"]) == ([8, 128], [4, 0])
     assert found["kl_nats"][1] == pytest.approx(0.157 * 128, rel=0.02)
-    shape = math.exp(-1.19)
+    shape = math.exp(-1.515)
     assert found["near_zero"][0] == pytest.approx(0.005, abs=0.005)
     assert found["near_zero"][1] == pytest.approx(
         1 - math.exp(-((0.01 * math.gamma(1 + 1 / shape)) ** shape)), abs=0.02

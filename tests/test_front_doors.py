@@ -10,6 +10,7 @@ from helpers import ROOT, RUN, assert_identical, execute, stored_tensors
 
 PRESET = """
 HPARAMS_REGISTRY["mine"] = {**HPARAMS_REGISTRY["demo"], "dataset": "stripes", "width": 8, "n_batch": 4, "device": "cpu"}
+HPARAMS_REGISTRY["mine"]["skip_threshold"] = -1  # Normalising the zero map at the top gives huge gradients.
 """
 DATASET = """
 import numpy as np

@@ -40,8 +40,11 @@ class Console:
         if done == 0:
             self._task_started = time.monotonic()
         elif self.wants_progress():
-            left = (time.monotonic() - self._task_started) / done * (total - done)
+            left = self.task_seconds() / done * (total - done)
             self.progress(done, total, f"{name}: {done / total:.0%}, {duration(left)} left")
+
+    def task_seconds(self) -> float:
+        return time.monotonic() - self._task_started
 
     def close(self) -> None:
         if self._bar is not None:

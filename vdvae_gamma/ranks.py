@@ -18,9 +18,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from vdvae_gamma.allocator import reuse_freed_memory
 from vdvae_gamma.errors import UserError, explain
 from vdvae_gamma.launcher import current_launch, meet_over_mpi
+from vdvae_gamma.memory import reuse_freed_memory
 
 T = TypeVar("T")
 

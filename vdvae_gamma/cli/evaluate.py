@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
 from vdvae_gamma.cli.arguments import add_json, add_presets, positive
@@ -36,7 +35,6 @@ def run(args: argparse.Namespace, project: Project) -> None:
 def measure(source: Path, request: Request, args: argparse.Namespace, project: Project, averaged: bool = True) -> None:
     from vdvae_gamma.console import Console
     from vdvae_gamma.evaluation.likelihood import measure_likelihood
-    from vdvae_gamma.evaluation.passes import Evaluator
     from vdvae_gamma.evaluation.trained import Trained
     from vdvae_gamma.ranks import join
 
@@ -47,10 +45,9 @@ def measure(source: Path, request: Request, args: argparse.Namespace, project: P
         images = getattr(project.set_up_data(trained.H), split).first(args.limit or request.flags.get("eval_limit"))
         images.check_fit(trained.H)
         console.say(trained.describe())
-        evaluator = Evaluator(
-            trained.model, trained.H, ranks, console.say, partial(console.task_progress, "evaluating")
-        )
+        evaluator = trained.evaluator(ranks, console, "evaluating")
         result = trained.facts() | {"split": split} | measure_likelihood(evaluator, images, draws)
+        result["seconds"] = console.task_seconds()
         console.close()
         if result["non_finite"]:
             raise UserError(f"{result['non_finite']:,} of {len(images):,} images have no finite likelihood")

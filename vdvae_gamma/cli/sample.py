@@ -4,12 +4,13 @@ import argparse
 import math
 from pathlib import Path
 
-from vdvae_gamma.cli.arguments import add_presets, positive
+from vdvae_gamma.cli.arguments import add_json, add_presets, positive
 from vdvae_gamma.cli.evaluate import MODEL_FLAGS, RUN_HELP
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Request, add_flags
 from vdvae_gamma.launcher import current_launch
 from vdvae_gamma.project import Project
+from vdvae_gamma.runs import to_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, default=Path("samples.png"), help="a .png grid, an .npy array or a new folder [samples.png]"
     )
     add_presets(parser)
+    add_json(parser)
     add_flags(parser, only=MODEL_FLAGS)
 
 
@@ -30,14 +32,18 @@ def run(args: argparse.Namespace, project: Project) -> None:
         raise UserError("sample runs in one process: start it without mpiexec or torchrun")
     request = Request.from_args(args, project.presets)
 
+    from vdvae_gamma.console import Console
     from vdvae_gamma.evaluation.samples import draw_samples
     from vdvae_gamma.evaluation.trained import Trained
     from vdvae_gamma.figures.images import writer_for
     from vdvae_gamma.ranks import join
 
-    write = writer_for(args.out)
+    write, console = writer_for(args.out), Console()
     with join(request.get("device")) as ranks:
         trained = Trained.load(args.run, request, project, ranks.device)
-        print(trained.describe())
-        write(draw_samples(trained.model, trained.H, ranks, args.n, args.temperature), args.n)
-    print(f"wrote {args.n:,} samples at temperature {args.temperature:g} to {args.out}")
+        console.say(trained.describe())
+        write(draw_samples(trained.evaluator(ranks, console, "sampling"), args.n, args.temperature), args.n)
+    console.close()
+    console.say(f"wrote {args.n:,} samples at temperature {args.temperature:g} to {args.out}")
+    if args.json:
+        console.say(to_json({"n": args.n, "temperature": args.temperature, "seconds": console.task_seconds()}))

@@ -39,13 +39,20 @@ class Evaluator:
     say: Callable[[str], None] = print
     watch: Callable[[int, int], None] = lambda done, total: None  # Called on every rank before each pass.
 
-    def passes(self, images: Images, draws: int = 1) -> Iterator[Pass]:
-        rows = rows_a_pass(self.H, self.model.device)
-        draw_groups = _even_groups(draws, rows)
-        example_groups = _even_groups(len(images), rows // draw_groups.shape[1], multiple=self.ranks.size)
-        mine = example_groups[self.ranks.rank :: self.ranks.size]
+    @property
+    def rows(self) -> int:
+        """The most that one pass takes."""
+        return (self.H.micro_batch or self.H.n_batch) * (_GPU_BATCH_MULTIPLE if self.model.device.type == "cuda" else 1)
+
+    def warm_up(self, one_pass: Callable[[], object]) -> None:
         if compiles(self.H, self.model.device):
-            compile_or_go_without(lambda: next(self._over(images, mine[0], draw_groups)), self.ranks, self.say)
+            compile_or_go_without(one_pass, self.ranks, self.say)
+
+    def passes(self, images: Images, draws: int = 1) -> Iterator[Pass]:
+        draw_groups = _even_groups(draws, self.rows)
+        example_groups = _even_groups(len(images), self.rows // draw_groups.shape[1], multiple=self.ranks.size)
+        mine = example_groups[self.ranks.rank :: self.ranks.size]
+        self.warm_up(lambda: next(self._over(images, mine[0], draw_groups)))
         results = (result for examples in mine for result in self._over(images, examples, draw_groups))
         total = len(mine) * len(draw_groups)
         for done in range(total):
@@ -57,6 +64,7 @@ class Evaluator:
         """Encode once, however many draws follow."""
         model, copies = self.model, draw_groups.shape[1]
         indices = examples.clip(min=0)
+        numbers = torch.from_numpy(indices).to(model.device)
         x, target = model.preprocess(torch.from_numpy(evaluation_batch(images, indices, self.H)))
         features = {resolution: _repeat(h, copies) for resolution, h in model.bottom_up(x).items()}
         target = target.repeat_interleave(copies, dim=0)
@@ -67,13 +75,8 @@ class Evaluator:
                 for cell, draw in zip(row, draws.clip(min=0), strict=True):
                     generator.manual_seed(derive_seed(Stream.EVALUATION_NOISE, self.H.seed, index, draw))
                     cell.uniform_(generator=generator)
-            counts = torch.from_numpy((examples >= 0)[:, None] & (draws >= 0)).to(model.device)
-            record = model.infer(features, noise.flatten(0, 1))
-            yield Pass(torch.from_numpy(indices).to(model.device), counts, target, record)
-
-
-def rows_a_pass(H: Hyperparams, device: torch.device) -> int:
-    return (H.micro_batch or H.n_batch) * (_GPU_BATCH_MULTIPLE if device.type == "cuda" else 1)
+            counts = torch.from_numpy((examples >= 0)[:, None] & (draws >= 0)).to(model.device, non_blocking=True)
+            yield Pass(numbers, counts, target, model.infer(features, noise.flatten(0, 1)))
 
 
 def _even_groups(n: int, most: int, multiple: int = 1) -> np.ndarray:

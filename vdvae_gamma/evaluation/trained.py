@@ -1,16 +1,20 @@
 """A trained model, ready to measure, from a run folder or a file of weights."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
 from vdvae_gamma.checkpoints import Checkpoint, weights_to_measure
+from vdvae_gamma.console import Console
 from vdvae_gamma.errors import UserError
+from vdvae_gamma.evaluation.passes import Evaluator
 from vdvae_gamma.hps import Hyperparams, Kind, Request
 from vdvae_gamma.models.hierarchy import VAE
 from vdvae_gamma.project import Project
+from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.runs import Run
 from vdvae_gamma.tuning import tune
 
@@ -41,6 +45,10 @@ class Trained:
             if run.is_dir():
                 weights = f"{'best validated' if checkpoint.validation else 'latest'} {weights}"
         return cls(model, H, path, progress.step if progress else None, weights)
+
+    def evaluator(self, ranks: Ranks, console: Console, task: str) -> Evaluator:
+        """One that reports its progress under the name of `task`."""
+        return Evaluator(self.model, self.H, ranks, console.say, partial(console.task_progress, task))
 
     def describe(self) -> str:
         return f"{self.path}: {self.weights}" + (f" at step {self.step:,}" if self.step is not None else "")

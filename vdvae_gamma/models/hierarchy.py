@@ -72,7 +72,8 @@ class Encoder(nn.Module):
         self.poolings = [(pooling, H.width_at(r // pooling)) if pooling else None for r, pooling in specs]
 
     def forward(self, x: Tensor) -> Features:
-        x = self.in_conv(x).float()
+        with torch.autocast(x.device.type, enabled=False):  # bf16 would move a pixel by up to a quarter level.
+            x = self.in_conv(x)
         maps = {x.shape[-1]: x}
         for block, pooling in zip(self.enc_blocks, self.poolings, strict=True):
             x = block(x)
@@ -221,7 +222,9 @@ class VAE(nn.Module):
         if self.H.border:
             x = F.pad(x, [self.H.border] * 4, value=-self.H.input_mean / self.H.input_std)
         with self._trunk():
-            return self.encoder(x.contiguous(memory_format=torch.channels_last))
+            features = self.encoder(x.contiguous(memory_format=torch.channels_last))
+        # Cast once here, or every layer would make and keep a copy of its own.
+        return {resolution: h.bfloat16() if self.bf16_trunk else h for resolution, h in features.items()}
 
     def infer(self, features: Features, noise: Tensor) -> Record:
         """Draw every layer from its posterior. `noise` is uniform, [N, noise_size]."""

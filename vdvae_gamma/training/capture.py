@@ -4,6 +4,7 @@ Work is a generator function. Where it needs the host, as for an exchange betwee
 the host must do. Each stretch between two yields becomes one graph, so work that never yields is one.
 """
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -53,6 +54,7 @@ def _recording(work: Work) -> Iterator[Callable[[], AbstractContextManager[Actio
         with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
             yield graph.replay
 
+    gc.collect()  # A stale autograd graph would keep accumulating gradients on the default stream.
     torch.cuda.synchronize()
     try:
         with torch.cuda.stream(stream):
@@ -60,3 +62,4 @@ def _recording(work: Work) -> Iterator[Callable[[], AbstractContextManager[Actio
             yield record
     finally:
         torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()  # Report what training needs, not what autotuning tried.

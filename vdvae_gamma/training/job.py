@@ -28,7 +28,7 @@ from vdvae_gamma.tuning import tune, uses_bf16
 
 class Job:
     def __init__(self, origin: Origin, project: Project, ranks: Ranks) -> None:
-        self.origin, self.ranks, self.console = origin, ranks, Console(ranks.leads)
+        self.origin, self.ranks, self.console = origin.without_tensors(), ranks, Console(ranks.leads)
         self.H = H = origin.request.resolve()
         splits = project.set_up_data(H)
         splits.train.check_fit(H)
@@ -50,7 +50,6 @@ class Job:
         self.at = replace(self.started_at, ranks=ranks.size)
         self.schedule.settle(self.at)
         self.state.updates.fill_(self.at.updates)
-        self.origin = origin.without_tensors()
 
         tune(model, H)
         tune(ema_model, H)

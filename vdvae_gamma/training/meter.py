@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vdvae_gamma.checkpoints import Progress
 from vdvae_gamma.console import Console, duration
+from vdvae_gamma.memory import peak_memory_gib
 from vdvae_gamma.training.schedule import Schedule
 from vdvae_gamma.training.step import Step
 from vdvae_gamma.training.tally import Tally
@@ -53,6 +54,7 @@ class Meter:
             "non_finite_steps": tally.steps - tally.finite,
             "iter_time": tally.seconds / tally.steps,
             "images_per_second": self._images_per_second(tally),
+            "peak_memory_gib": peak_memory_gib(self.step.ranks.device),
         }
         if self.step.exchange:
             record["exchange_share"] = tally.exchange_seconds / tally.seconds

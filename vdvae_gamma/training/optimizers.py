@@ -23,7 +23,9 @@ class FusedAdamW:
         self.inner.state[weights] = {"step": self.steps, "exp_avg": self.exp_avg, "exp_avg_sq": self.exp_avg_sq}
 
     def _build(self, **options: Any) -> Any:
-        return torch.optim.AdamW([self.weights], self.lr, fused=True, capturable=self.weights.is_cuda, **options)
+        adamw: Any = torch.optim.AdamW([self.weights], self.lr, fused=True, capturable=self.weights.is_cuda, **options)
+        adamw._warned_capturable_if_run_uncaptured = True  # Rehearsals run it uncaptured on purpose.
+        return adamw
 
     def update(self, divisor: Tensor, skip: Tensor) -> None:
         """Step along `weights.grad / divisor`, unless `skip`."""
