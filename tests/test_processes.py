@@ -70,8 +70,10 @@ def test_one_failing_rank_ends_the_job_with_its_message(fault, message):
     assert Checkpoint.load(LATEST).progress.step == 0
 
 
-def test_all_ranks_refusing_give_one_line():
-    assert "--lr" in execute(*python(2), *SCRIPT, "--lr", "-1").refusal()
+@pytest.mark.parametrize("flags", [["--lr", "-1"], ["--dataset", "cats"], ["--resume", "nowhere"]])
+def test_a_refusal_is_one_line_whether_all_ranks_or_only_the_first_find_it(flags):
+    outcome = execute(*python(2), *SCRIPT, *flags)
+    assert flags[1] in outcome.refusal() and not outcome.out
 
 
 def test_ranks_average_their_gradients_and_evaluate_as_one(cli):
@@ -107,9 +109,16 @@ def test_torchrun_evaluates_like_one_process(cli):
     assert [together[key] for key in ("n", "elbo", "bpd")] == pytest.approx([13, alone["elbo"], alone["bpd"]], rel=1e-6)
 
 
-@pytest.mark.parametrize("cause", ["another MPI", "mpi extra"])
-def test_ranks_that_cannot_find_each_other_refuse(cause):
-    environment = os.environ | {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4"}
+@pytest.mark.parametrize(
+    ("cause", "variables"),
+    [
+        ("another MPI", ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")),
+        ("another MPI", ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")),
+        ("mpi extra", ("PMI_RANK", "PMI_SIZE")),
+    ],
+)
+def test_ranks_that_cannot_find_each_other_refuse(cause, variables):
+    environment = os.environ | dict(zip(variables, "04", strict=True))
     if cause == "mpi extra":
         Path("mpi4py.py").write_text("raise ImportError('not installed')")
         environment["PYTHONPATH"] = str(Path.cwd())

@@ -3,15 +3,21 @@
 import os
 import socket
 import sys
+import warnings
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from vdvae_gamma.errors import UserError, first_line
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
 
 # The variables in which each launcher gives a process its rank and the job's size.
 _TORCHRUN = ("RANK", "WORLD_SIZE")
 _MPI = [
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
+    ("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 ]
@@ -36,32 +42,53 @@ class Launch:
 def current_launch() -> Launch:
     """What the launcher claims, read from the environment."""
     for rank, size in [_TORCHRUN, *_MPI]:
-        if rank in os.environ and size in os.environ:
+        if rank in os.environ and int(os.environ.get(size, 1)) > 1:  # Containers often preset WORLD_SIZE=1.
             return Launch(int(os.environ[rank]), int(os.environ[size]), mpi=(rank, size) != _TORCHRUN)
     return Launch()
 
 
-def meet_over_mpi(launch: Launch, port: int) -> tuple[str, int, socket.socket | None]:
-    """Agree on a host and a port. Rank 0 also gets the socket that listens there."""
+def _mpi_world(launch: Launch) -> "MPI.Intracomm":
+    """Refuses wherever each process would take itself for rank 0."""
     try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise UserError(
             f"{launch.size} ranks were launched, but mpi4py cannot start ({first_line(error)}): "
             "install the mpi extra, as in pip install -e '.[mpi]', or use torchrun"
         ) from error
-    world = MPI.COMM_WORLD
-    if world.size != launch.size:
+    vendor = MPI.get_vendor()[0]
+    # MPICH does not run alone under Open MPI's launcher: it aborts, with no word of the cause.
+    foreign = vendor == "MPICH" and "OMPI_COMM_WORLD_SIZE" in os.environ
+    if not (foreign or MPI.Is_initialized()):
+        with warnings.catch_warnings(action="ignore"):  # Its hint of a foreign launcher would repeat ours.
+            MPI.Init_thread(MPI.THREAD_FUNNELED)
+    if foreign or MPI.COMM_WORLD.size != launch.size:
         raise UserError(
-            f"{launch.size} ranks were launched, but mpi4py sees {world.size}: it uses {MPI.get_vendor()[0]} "
-            "and the launcher belongs to another MPI. Use that MPI's mpiexec, or torchrun"
+            f"{launch.size} ranks were launched, but mpi4py uses {vendor} and the launcher belongs to another MPI: "
+            f"use {vendor}'s mpiexec, or torchrun"
         )
+    return MPI.COMM_WORLD
+
+
+def meet_over_mpi(launch: Launch, port: int) -> tuple[str, int, socket.socket | None]:
+    """Agree on a host and a port. Rank 0 also gets the socket that listens there."""
+    world = _mpi_world(launch)
     one_host = len(set(world.allgather(socket.gethostname()))) == 1
     if one_host:  # Open nothing to the network. Interface 1 is the loopback.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
-    listener = address = None
+    listener = None
+    address: tuple[str, int] | str = ""  # Or why there is none, so that all ranks give up together.
     if world.rank == 0:
-        listener = socket.create_server(("127.0.0.1" if one_host else "", port))
-        address = "127.0.0.1" if one_host else socket.gethostname(), listener.getsockname()[1]
-    host, port = world.bcast(address)
-    return host, port, listener
+        try:
+            listener = socket.create_server(("127.0.0.1" if one_host else "", port))
+        except OSError as error:
+            address = f"cannot listen on --port {port} ({error.strerror}): leave it out to get a free one"
+        else:
+            address = "127.0.0.1" if one_host else socket.gethostname(), listener.getsockname()[1]
+    address = world.bcast(address)
+    if not isinstance(address, tuple):
+        raise UserError(address)
+    return *address, listener

@@ -64,7 +64,7 @@ class LogisticMixture(Binned):
     def __init__(self, H: Hyperparams) -> None:
         super().__init__(H)
         self.components = H.num_mixtures
-        self.description = f"a mixture of {H.num_mixtures} logistics at {H.bits} bits"
+        self.description = f"a {H.num_mixtures}-component logistic mixture at {H.bits} bits"
 
     @property
     def outputs(self) -> int:

@@ -7,9 +7,11 @@ travel over NCCL when each rank has a card of its own.
 import os
 import socket
 import sys
+import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NoReturn, TypeVar
@@ -19,12 +21,13 @@ import torch.distributed as dist
 from torch import Tensor
 
 from vdvae_gamma.errors import UserError, explain
-from vdvae_gamma.launcher import current_launch, meet_over_mpi
+from vdvae_gamma.launcher import Launch, current_launch, meet_over_mpi
 from vdvae_gamma.memory import reuse_freed_memory
 
 T = TypeVar("T")
 
 _PATIENCE = timedelta(hours=6)  # One rank may be downloading. A dead rank is noticed at once regardless.
+_SECONDS_TO_END_IN_ORDER = 5
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def join(device: str = "auto", port: int = 0) -> Iterator[Ranks]:
         yield _arrange(Ranks(launch.rank, launch.size), device)
         dist.barrier()
     except (Exception, KeyboardInterrupt) as error:
-        _end_job(store, launch.rank, error)
+        _end_job(store, launch, error)
     dist.destroy_process_group()
 
 
@@ -126,15 +129,23 @@ def _claim_device(name: str, local_rank: int) -> torch.device:
     return device
 
 
-def _end_job(store: dist.Store, rank: int, error: BaseException) -> NoReturn:
-    """The first rank to fail speaks. The others' errors are the same one, or follow from it."""
-    try:
-        first = store.add("failures", 1) == 1
-    except dist.DistError:  # The store went down with rank 0.
-        first = False
-    if first:
-        print(explain(error, f" on rank {rank}"), file=sys.stderr, flush=True)
-    else:
-        time.sleep(2)  # The launcher kills every rank once one has gone, so let the first finish speaking.
+def _end_job(store: dist.Store, launch: Launch, error: BaseException) -> NoReturn:
+    """The first rank to fail speaks. The others' errors are the same one, or follow from it.
+
+    If all ranks get here in time, they exit in order. Otherwise this one drops out, at which the
+    launcher kills the rest and adds a complaint of its own.
+    """
+    drop_out = threading.Timer(_SECONDS_TO_END_IN_ORDER, os._exit, [1])
+    drop_out.start()
     sys.stdout.flush()
-    os._exit(1)  # A clean exit would wait for the other ranks in MPI_Finalize.
+    with suppress(dist.DistError):  # The store goes down with rank 0.
+        if store.add("failures", 1) == 1:
+            print(explain(error, f" on rank {launch.rank}"), file=sys.stderr, flush=True)
+        traceback.clear_frames(error.__traceback__)
+        if dist.is_initialized():
+            dist.destroy_process_group()  # Ranks that are waiting for this one now fail too.
+        while store.add("failures", 0) < launch.size:
+            time.sleep(0.02)
+        drop_out.cancel()
+        sys.exit(1)
+    os._exit(1)

@@ -16,7 +16,7 @@ DATASET_DEFAULTS: dict[str, Preset] = {
     "celeba64": {"flip": True},
     "mnist": {**_BINARY, "input_mean": 33.0, "input_std": 86.0},
     "omniglot": {**_BINARY, "input_mean": 21.0, "input_std": 70.0},
-    "digits": {"image_channels": 1, "bits": 4, "input_mean": 77.0, "input_std": 94.0},
+    "digits": {"image_channels": 1, "bits": 4, "input_mean": 81.5, "input_std": 99.5},
 }
 
 _VDVAE: Preset = {
