@@ -32,11 +32,10 @@ class Launch:
     def words(self) -> list[str]:
         """The command-line words that start this job again, up to the program's own arguments."""
         python, *program = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]
-        if self.size == 1:
-            return [python, *program]
-        if self.mpi:
-            return ["mpiexec", "-n", str(self.size), python, *program]
-        return ["torchrun", "--nproc_per_node", str(self.size), *(word for word in program if word != "-u")]
+        if self.size > 1 and not self.mpi:
+            return ["torchrun", "--nproc_per_node", str(self.size), *(word for word in program if word != "-u")]
+        words = [python, *program] if sys.argv[0].endswith(".py") else [sys.argv[0]]
+        return ["mpiexec", "-n", str(self.size), *words] if self.mpi else words
 
 
 def current_launch() -> Launch:
