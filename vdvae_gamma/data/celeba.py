@@ -51,10 +51,12 @@ def _read_partitions(path: Path) -> list[list[str]]:
     partitions: list[list[str]] = [[], [], []]
     with reading(path, "CelebA's partition list"):
         for number, line in enumerate(path.read_text(encoding="utf-8-sig").lower().splitlines(), start=1):
-            if match := re.fullmatch(r"\W*(\w+\.jpg)[\s,;|\"']+([012])(\.0)?\W*", line):
-                partitions[int(match[2])].append(match[1])
-            elif ".jpg" in line:
-                raise ValueError(f"line {number} is not a file name and 0, 1 or 2: {line[:60]!r}")
+            cells = re.findall(r"[\w.+-]+", line, re.ASCII)
+            if names := [cell for cell in cells if cell.endswith(".jpg")]:
+                numbers = [float(cell) for cell in cells if re.fullmatch(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", cell)]
+                if len(names) > 1 or numbers not in ([0], [1], [2]):
+                    raise ValueError(f"line {number} is not one file name and one of 0, 1 and 2: {line[:60]!r}")
+                partitions[int(numbers[0])] += names
         if not all(partitions):
             raise ValueError("it must list .jpg files in each of the partitions 0, 1 and 2")
     return [sorted(set(names)) for names in partitions]
