@@ -53,6 +53,15 @@ def test_least_kl_is_the_minimum_over_weibulls(concentration):
     assert least_kl_weibull_gamma(Gamma(*logs(concentration, 2.0))).item() == pytest.approx(best.fun, abs=5e-4)
 
 
+@given(st.floats(-2.3, 4), st.floats(-20, 6))
+def test_kl_gradients_match_finite_differences(log_shape, log_concentration):
+    def kl(x):
+        return kl_weibull_gamma(Weibull.with_mean(x[0], x[1]), Gamma(x[2], x[3]))
+
+    point = torch.tensor([log_shape, 0.3, log_concentration, -0.2], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(kl, point, atol=1e-3, rtol=1e-5)
+
+
 def test_gaussian_kl_matches_torch():
     q, p = Normal(*torch.randn(2, 50)), Normal(*torch.randn(2, 50))
     oracles = (torch.distributions.Normal(mean, log_std.exp()) for mean, log_std in (q, p))

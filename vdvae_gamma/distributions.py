@@ -5,7 +5,7 @@ and `log_prob` is the density of log θ. Equation numbers are those of Duan et a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,7 +25,7 @@ class Weibull(NamedTuple):
     def with_mean(cls, log_shape: Tensor, log_mean: Tensor) -> "Weibull":
         """Fixing the mean rather than the scale keeps a small shape from inflating the draws."""
         # The mean is λ·Γ(1 + 1/k). The paper's §3.4 misprints it as λ·exp(1 + 1/k).
-        return cls(log_shape, log_mean - torch.lgamma(1 + torch.exp(-log_shape)), log_mean)
+        return cls(log_shape, log_mean - _lgamma(1 + torch.exp(-log_shape)), log_mean)
 
     def draw(self, uniform: Tensor) -> Tensor:
         """Eq. 7."""
@@ -49,12 +49,12 @@ class Gamma(NamedTuple):
 
     def log_prob(self, log_value: Tensor) -> Tensor:
         concentration, log_standard = self.log_concentration.exp(), log_value + self.log_rate
-        return concentration * log_standard - log_standard.exp() - torch.lgamma(concentration)
+        return concentration * log_standard - log_standard.exp() - _lgamma(concentration)
 
     def moment(self, power: float) -> Tensor:
         """E[θ^power]."""
         concentration = self.log_concentration.exp()
-        log_ratio = torch.lgamma(concentration + power) - torch.lgamma(concentration)
+        log_ratio = _lgamma(concentration + power) - _lgamma(concentration)
         return torch.exp(log_ratio - power * self.log_rate)
 
 
@@ -81,7 +81,7 @@ def kl_weibull_gamma(posterior: Weibull, prior: Gamma) -> Tensor:
         concentration * (EULER * torch.exp(-posterior.log_shape) - posterior.log_scale - prior.log_rate)
         + posterior.log_shape
         + torch.exp(prior.log_rate + posterior.log_mean)
-        + torch.lgamma(concentration)
+        + _lgamma(concentration)
         - (EULER + 1)
     )
 
@@ -94,7 +94,7 @@ def least_kl_weibull_gamma(prior: Gamma) -> Tensor:
     """
     log_shape = 0.59 * prior.log_concentration
     for _ in range(4):
-        harmonic = torch.digamma(1 + torch.exp(-log_shape)) + EULER
+        harmonic = _digamma(1 + torch.exp(-log_shape)) + EULER
         log_shape = log_shape + (prior.log_concentration - log_shape + harmonic.log()) / 1.5
     return kl_weibull_gamma(Weibull.with_mean(log_shape, prior.log_concentration - prior.log_rate), prior)
 
@@ -112,3 +112,28 @@ def soft_limit(x: Tensor, limit: float) -> Tensor:
 
 def _exponential(uniform: Tensor) -> Tensor:
     return -torch.log1p(-uniform.clamp(_NOISE_MIN, _NOISE_MAX))
+
+
+def _digamma(x: Tensor) -> Tensor:
+    """To 1e-5, in plain arithmetic. torch's is not vectorised on a CPU, and a GPU's compiler cannot fuse it.
+
+    ψ(x) = ψ(x + 4) - 1/x - 1/(x + 1) - 1/(x + 2) - 1/(x + 3), with ψ(z + ½) from its series in 1/z².
+    """
+    z, ends = x + 3.5, x * (x + 3)
+    small = z.pow(-2)
+    return z.log() + small * (1 / 24 - 7 / 960 * small) - (2 * x + 3) * (ends.reciprocal() + (ends + 2).reciprocal())
+
+
+class _LogGamma(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.save_for_backward(x)
+        return torch.lgamma(x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return gradient * _digamma(*context.saved_tensors)
+
+
+def _lgamma(x: Tensor) -> Tensor:
+    return _LogGamma.apply(x)

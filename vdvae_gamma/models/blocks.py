@@ -26,6 +26,11 @@ def bias_of(layer: nn.Conv2d) -> Tensor:
     return layer.bias
 
 
+def gelu(x: Tensor) -> Tensor:
+    """Through a view that counts as contiguous, for which a CPU has a kernel nearly twice as fast."""
+    return F.gelu(x.movedim(1, -1)).movedim(-1, 1)
+
+
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A 1×1 convolution as a matrix product, which takes a slice of a weight without copying it."""
     return F.linear(x.movedim(1, -1), weight.flatten(1), bias).movedim(-1, 1)
@@ -49,11 +54,11 @@ class Bottleneck(nn.Module):
         self.c4 = conv(middle, outputs, gain=gain)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.c4(self.middle(self.c1(F.gelu(x))))
+        return self.c4(self.middle(self.c1(gelu(x))))
 
     def middle(self, x: Tensor) -> Tensor:
         """From the output of `c1` to the input of `c4`."""
-        return F.gelu(self.c3(F.gelu(self.c2(F.gelu(x)))))
+        return gelu(self.c3(gelu(self.c2(gelu(x)))))
 
 
 class Residual(Bottleneck):

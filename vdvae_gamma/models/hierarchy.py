@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.latents import Posterior, Prior, family_for
 from vdvae_gamma.likelihoods import likelihood_for
-from vdvae_gamma.models.blocks import Bottleneck, Residual, bias_of, conv, pointwise, pointwise_fp32
+from vdvae_gamma.models.blocks import Bottleneck, Residual, bias_of, conv, gelu, pointwise, pointwise_fp32
 
 Features = dict[int, Tensor]  # The encoder's map at each resolution, after a GELU.
 Temperature = float | Sequence[float] | None  # One for all layers, or one each.
@@ -82,7 +82,7 @@ class Encoder(nn.Module):
                 x = F.pad(F.avg_pool2d(x, factor), (0, 0, 0, 0, 0, width - x.shape[1]))
             maps[x.shape[-1]] = x
         # Every layer's posterior starts with a GELU of its resolution's map, so take it once.
-        return {resolution: F.gelu(x) for resolution, x in maps.items()}
+        return {resolution: gelu(x) for resolution, x in maps.items()}
 
 
 class DecBlock(nn.Module):
@@ -102,7 +102,7 @@ class DecBlock(nn.Module):
             nn.init.constant_(bias_of(head)[: 2 * H.zdim], self.family.head_bias)
 
     def forward(self, x: Tensor, source: Source) -> tuple[Tensor, Layer]:
-        activated = F.gelu(x)
+        activated = gelu(x)
         prior, shortcut = self.predict(activated)
         posterior = kl = None
         if source.features is not None and source.noise is not None:
