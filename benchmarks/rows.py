@@ -63,12 +63,12 @@ def start_up(bench: Bench) -> Iterator[Line]:
 def inference(bench: Bench) -> Iterator[Line]:
     forward, passes = bench.baseline_forward({}), bench.timed_steps({})
     execute(bench.command({"max_steps": 1, "compile": "off", "cuda_graph": False}))
-    draws = 64 if bench.device == "cuda" else 16
+    draws, compiled = (64, "on") if bench.device == "cuda" else (16, "off")
     sampled = bench.use_trained(
-        "sample", "--n", draws * passes, "--out", bench.scratch / "samples.npy", "--compile", "auto"
+        "sample", "--n", draws * passes, "--out", bench.scratch / "samples.npy", "--compile", compiled
     )
     yield Line("samples a second", sampled["n"] / sampled["seconds"], forward, "baseline's forward pass")
-    scored = bench.use_trained("evaluate", "--limit", passes, "--iw_samples", draws, "--compile", "auto")
+    scored = bench.use_trained("evaluate", "--limit", passes, "--iw_samples", draws, "--compile", compiled)
     yield Line("importance samples a second", passes * draws / scored["seconds"], forward, "baseline's forward pass")
 
 

@@ -56,7 +56,7 @@ def test_files_carry_a_version_and_settings_and_load_with_weights_only(cli):
     [
         ["model.th", "model-ema.th", "opt.th", "log.jsonl"],
         [LATEST, RUN / "latest-model-ema.th", LATEST, RUN / "log.jsonl"],
-        [LATEST] * 4,
+        [RUN / f"latest-{name}" for name in ("model.th", "model-ema.th", "opt.th", "log.jsonl")],
     ],
 )
 def test_the_four_restore_flags_continue_exactly(cli, openai_files, files):
@@ -87,9 +87,6 @@ def test_gamma_weights_are_refused_under_gaussian_settings(cli):
     cli(*TRAIN, "--max_steps", 1).ok()
     assert "--latent gamma" in cli("evaluate", RUN, "--latent", "gaussian").refusal()
     assert "--latent gamma" in cli(*TRAIN, "--restore_path", LATEST, "--latent", "gaussian").refusal()
-    assert (
-        "latest-model.th holds" in cli(*TRAIN, *restore_flags(LATEST, LATEST, RUN / "latest-opt.th", LATEST)).refusal()
-    )
 
 
 class Trap:

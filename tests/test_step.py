@@ -7,12 +7,17 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from helpers import assert_identical, prepared_job, snapshot, take_steps
+from helpers import TINY, assert_identical, prepared_job, snapshot, take_steps
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from vdvae_gamma.hps import Request
+from vdvae_gamma.models.hierarchy import VAE
+from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.training import capture, step
+from vdvae_gamma.training.job import Job
+from vdvae_gamma.training.origin import Origin
 
 aten = torch.ops.aten
 
@@ -133,6 +138,19 @@ def test_splitting_or_recomputing_leaves_the_gradient_as_it_was(changes):
     whole, split = prepared_job(), prepared_job(**changes)
     torch.testing.assert_close(take_steps(split, 2), take_steps(whole, 2))
     torch.testing.assert_close(split.state.gradients, whole.state.gradients)
+
+
+def test_a_frozen_encoder_stays_as_it_is():
+    def build(H):
+        model = VAE(H)
+        model.encoder.requires_grad_(False)
+        return model
+
+    job = Job(Origin(Request.of("demo", TINY)), Project(build_model=build), Ranks())
+    before = copy.deepcopy(job.model)
+    take_steps(job, 2)
+    assert_identical(job.model.encoder.state_dict(), before.encoder.state_dict())
+    assert not job.model.decoder.gain.equal(before.decoder.gain)
 
 
 def test_cpu_ranks_share_one_budget_for_activations(monkeypatch):

@@ -176,9 +176,7 @@ def load_adam(path: Path, model: nn.Module) -> AdamState:
 
 def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        ours = path.with_name(path.name.replace("-opt.th", "-model.th").replace("-log.jsonl", "-model.th"))
-        hint = f"; {ours.name} holds the optimiser and the step as well" if ours.is_file() else ""
-        raise UserError(f"there is no file {path}{hint}")
+        raise UserError(f"there is no file {path}")
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:

@@ -1,8 +1,8 @@
 """The process's memory: reusing it on a CPU, and how much it has needed."""
 
 import ctypes
+import math
 import platform
-import resource
 import sys
 
 import torch
@@ -22,4 +22,8 @@ def peak_memory_gib(device: torch.device) -> float:
     """Reserved on a GPU, since a CUDA graph's activations do not count as allocated; resident on a CPU."""
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved(device) / 2**30
+    if sys.platform == "win32":
+        return math.nan
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)

@@ -45,7 +45,7 @@ def measure(source: Path, request: Request, args: argparse.Namespace, project: P
         images = getattr(project.set_up_data(trained.H), split).first(args.limit or request.flags.get("eval_limit"))
         images.check_fit(trained.H)
         console.say(trained.describe())
-        evaluator = trained.evaluator(ranks, console, "evaluating")
+        evaluator = trained.evaluator(ranks, console, "evaluating", len(images) * draws)
         result = trained.facts() | {"split": split} | measure_likelihood(evaluator, images, draws)
         result["seconds"] = console.task_seconds()
         console.close()

@@ -42,7 +42,8 @@ def run(args: argparse.Namespace, project: Project) -> None:
     with join(request.get("device")) as ranks:
         trained = Trained.load(args.run, request, project, ranks.device)
         console.say(trained.describe())
-        write(draw_samples(trained.evaluator(ranks, console, "sampling"), args.n, args.temperature), args.n)
+        evaluator = trained.evaluator(ranks, console, "sampling", args.n)
+        write(draw_samples(evaluator, args.n, args.temperature), args.n)
     console.close()
     console.say(f"wrote {args.n:,} samples at temperature {args.temperature:g} to {args.out}")
     if args.json:

@@ -1,6 +1,6 @@
 """A trained model, ready to measure, from a run folder or a file of weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,8 @@ from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.runs import Run
 from vdvae_gamma.tuning import tune
+
+_IMAGES_WORTH_COMPILING = 50_000  # A rank. Fewer should be done before the compiler would be.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,6 @@ class Trained:
         model = project.build_model(H)
         checkpoint.load_into(model, averaged)
         model.to(device).requires_grad_(False).eval()
-        tune(model, H)
         weights = "OpenAI's weights"
         if progress:
             weights = "EMA weights" if averaged or checkpoint.model is None else "training weights"
@@ -46,9 +47,13 @@ class Trained:
                 weights = f"{'best validated' if checkpoint.validation else 'latest'} {weights}"
         return cls(model, H, path, progress.step if progress else None, weights)
 
-    def evaluator(self, ranks: Ranks, console: Console, task: str) -> Evaluator:
-        """One that reports its progress under the name of `task`."""
-        return Evaluator(self.model, self.H, ranks, console.say, partial(console.task_progress, task))
+    def evaluator(self, ranks: Ranks, console: Console, task: str, images: int) -> Evaluator:
+        """Tune the model for a task of that many images or draws, and report its progress. Call it once."""
+        H = self.H
+        if H.compile == "auto" and images / ranks.size < _IMAGES_WORTH_COMPILING:
+            H = replace(H, compile="off")
+        tune(self.model, H)
+        return Evaluator(self.model, H, ranks, console.say, partial(console.task_progress, task))
 
     def describe(self) -> str:
         return f"{self.path}: {self.weights}" + (f" at step {self.step:,}" if self.step is not None else "")

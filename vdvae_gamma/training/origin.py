@@ -1,5 +1,6 @@
 """Where a run starts: afresh, from VDVAE's `--restore_*` files, or from a checkpoint of its own."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -51,7 +52,7 @@ class Origin:
         if self.weights and self.resumed:
             return self.weights.adam
         path = self.request.get("restore_optimizer_path")
-        return load_adam(Path(path), model) if path else None
+        return load_adam(_or_our_checkpoint(path), model) if path else None
 
     def progress(self, global_batch: int, steps_per_epoch: int) -> Progress:
         if self.weights is None:
@@ -59,7 +60,7 @@ class Origin:
         own, path = self.weights.progress, self.request.get("restore_log_path")
         if self.resumed and own:
             return own
-        logged = _logged_progress(Path(path), global_batch, steps_per_epoch) if path else None
+        logged = _logged_progress(_or_our_checkpoint(path), global_batch, steps_per_epoch) if path else None
         # Our weights know their own step, whereas a log may have run on past them.
         return replace((own or logged) if logged else Progress(), restored=True)
 
@@ -69,8 +70,14 @@ class Origin:
         return replace(self, weights=weights, average=None)
 
 
+def _or_our_checkpoint(name: str) -> Path:
+    """A `-model.th` of ours also holds what VDVAE keeps in `-opt.th` and `-log.jsonl`, so it answers for them."""
+    ours = Path(re.sub(r"-(opt\.th|log\.jsonl)$", "-model.th", name))
+    return ours if ours.exists() and not Path(name).exists() else Path(name)
+
+
 def _logged_progress(path: Path, global_batch: int, steps_per_epoch: int) -> Progress:
-    if path.suffix == ".th" or not path.exists():
+    if path.suffix == ".th":
         if progress := Checkpoint.load(path).progress:
             return progress
         raise UserError(f"{path} does not say at which step it was saved")
