@@ -5,7 +5,7 @@ import socket
 import sys
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from vdvae_gamma.errors import UserError, first_line
 
@@ -36,6 +36,19 @@ class Launch:
             return ["torchrun", "--nproc_per_node", str(self.size), *(word for word in program if word != "-u")]
         words = [python, *program] if sys.argv[0].endswith(".py") else [sys.argv[0]]
         return ["mpiexec", "-n", str(self.size), *words] if self.mpi else words
+
+    def exit(self, status: int) -> NoReturn:
+        """End a rank without shutting the interpreter down. Every rank must call this.
+
+        Gloo's threads outlive their group, and abort the process if they free a tensor during shutdown.
+        """
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if self.mpi:
+            from mpi4py import MPI
+
+            MPI.Finalize()
+        os._exit(status)
 
 
 def current_launch() -> Launch:

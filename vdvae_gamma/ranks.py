@@ -82,7 +82,10 @@ class Ranks:
 
 @contextmanager
 def join(device: str = "auto", port: int = 0) -> Iterator[Ranks]:
-    """Join the job that launched this process. A failure inside ends every rank, with one message."""
+    """Join the job that launched this process. With several ranks, leaving the block ends the process.
+
+    A failure inside ends every rank, with one message.
+    """
     launch = current_launch()
     if launch.size == 1:
         yield Ranks(device=_claim_device(device, 0))
@@ -101,6 +104,7 @@ def join(device: str = "auto", port: int = 0) -> Iterator[Ranks]:
     except (Exception, KeyboardInterrupt) as error:
         _end_job(store, launch, error)
     dist.destroy_process_group()
+    launch.exit(0)
 
 
 def _arrange(ranks: Ranks, device_name: str) -> Ranks:
@@ -146,6 +150,5 @@ def _end_job(store: dist.Store, launch: Launch, error: BaseException) -> NoRetur
             dist.destroy_process_group()  # Ranks that are waiting for this one now fail too.
         while store.add("failures", 0) < launch.size:
             time.sleep(0.02)
-        drop_out.cancel()
-        sys.exit(1)
+        launch.exit(1)
     os._exit(1)
