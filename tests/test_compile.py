@@ -65,10 +65,10 @@ def test_a_failed_compilation_gives_one_line_and_an_eager_step(monkeypatch):
     assert_identical(take_steps(job, 2), take_steps(prepared_job(), 2))
 
 
-@pytest.mark.parametrize("compile", ["off", "on"])
-def test_a_bf16_trunk_keeps_the_heads_in_fp32(monkeypatch, compile):
+@pytest.mark.parametrize(("compile", "posterior"), [("off", "weibull"), ("on", "weibull"), ("on", "gamma")])
+def test_a_bf16_trunk_keeps_the_heads_in_fp32(monkeypatch, compile, posterior):
     use_backend(monkeypatch, "aot_eager")
-    model = shaken_model(precision="bf16", compile=compile)
+    model = shaken_model(precision="bf16", compile=compile, posterior=posterior)
     (x, target), noise = model.preprocess(random_pixels(model.H, 4)), model.draw_noise(4)
     exact = sum(model.loss_terms(model.infer(model.bottom_up(x), noise), target))
     tune(model, model.H)

@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
 
 from vdvae_gamma.distributions import (
+    GAMMA_UNIFORMS,
     Gamma,
+    GammaPosterior,
     Normal,
     Weibull,
+    kl_gamma_gamma,
     kl_normal_normal,
     kl_weibull_gamma,
     least_kl_weibull_gamma,
@@ -22,6 +25,7 @@ from vdvae_gamma.distributions import (
 from vdvae_gamma.latents import family_for
 
 FAMILIES = {"default": {}, "paper": {"heads": "paper"}, "gaussian": {"latent": "gaussian"}}
+FAMILIES |= {f"{name}, exact": FAMILIES[name] | {"posterior": "gamma"} for name in ("default", "paper")}
 DRAWS = 100_000
 
 
@@ -82,6 +86,32 @@ def test_prior_draws_match_the_gamma_cdf_without_underflow(concentration):
     assert stats.kstest(draws, stats.loggamma(concentration, -math.log(3.0)).cdf).pvalue > 1e-3
 
 
+@given(st.floats(-6, 12), st.floats(-3, 3), st.floats(-6, 6), st.floats(-3, 3))
+def test_gamma_posteriors_kl_and_density_match_torch_in_fp64(log_concentration, log_mean, prior_first, prior_second):
+    parameters = torch.tensor([log_concentration, log_mean, prior_first, prior_second], requires_grad=True)
+    posterior, exact = GammaPosterior(*parameters[:2]), parameters.double().exp()
+    oracle = torch.distributions.Gamma(exact[0], exact[0] / exact[1])
+    kl = kl_gamma_gamma(posterior, Gamma(*parameters[2:]))
+    expected = torch.distributions.kl_divergence(oracle, torch.distributions.Gamma(*exact[2:]))
+    gradients = (torch.autograd.grad(each, parameters, retain_graph=True) for each in (kl, expected))
+    torch.testing.assert_close(kl, expected.float(), rtol=1e-4, atol=1e-3)
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=2e-3)
+    value = parameters[1] + (oracle.stddev / oracle.mean).clamp(max=1).float()
+    density = oracle.log_prob(value.double().exp()) + value
+    assert posterior.log_prob(value).item() == pytest.approx(density.item(), abs=1e-3)
+
+
+@pytest.mark.parametrize("concentration", [0.01, 1, 7, 1e5])
+def test_gamma_posterior_draws_and_their_gradients_follow_the_quantiles(concentration):
+    log_concentration, log_mean = logs(concentration, 2.5, n=DRAWS)
+    log_concentration.requires_grad_()
+    draws = GammaPosterior(log_concentration[:, None], log_mean[:, None]).draw(torch.rand(DRAWS, GAMMA_UNIFORMS))[:, 0]
+    assert stats.kstest(draws.detach(), stats.loggamma(concentration, math.log(2.5 / concentration)).cdf).pvalue > 1e-3
+    # Var[log θ] = ψ'(α), so its derivative in log α is α·ψ''(α).
+    (gradient,) = torch.autograd.grad(draws.double().var(), log_concentration)
+    assert gradient.sum().item() == pytest.approx(concentration * special.polygamma(2, concentration), rel=0.04)
+
+
 def test_gaussian_draws_match_the_cdf():
     draws = Normal(torch.full((DRAWS,), 2.0), *logs(0.5, n=DRAWS)).sample()
     assert stats.kstest(draws, stats.norm(2, 0.5).cdf).pvalue > 1e-3
@@ -105,9 +135,9 @@ def test_values_and_gradients_are_finite_at_the_limits(name):
     reach = 15 if name == "gaussian" else 1e4  # Gaussian heads have no limits, as in VDVAE.
     outputs = [-reach, -6.9, math.log(0.1), 0, 7, reach]
     grid = torch.tensor(list(itertools.product(*[outputs] * 4, [0, 1e-30, 0.5, 1 - 2**-24, 1]))).T
-    heads, noise = grid[:4].clone().requires_grad_(), grid[4]
+    heads, noise = grid[:4, :, None].clone().requires_grad_(), grid[4]
     prior, posterior = family.prior(*heads[:2]), family.posterior(*heads[2:])
-    value = posterior.draw(noise)
+    value = posterior.draw(noise[:, None].expand(-1, family.uniforms))
     results = torch.stack([value, family.read(value), family.kl(posterior, prior), family.expected_reading(prior)])
     assert results.isfinite().all()
     assert torch.autograd.grad(results.sum(), heads)[0].isfinite().all()

@@ -35,7 +35,7 @@ def test_each_examples_result_ignores_the_batch_size_and_the_other_examples(iw_s
         torch.testing.assert_close(torch.stack(found), singly[:, :n], atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("changes", [{}, {"heads": "paper"}, {"latent": "gaussian"}])
+@pytest.mark.parametrize("changes", [{}, {"heads": "paper"}, {"posterior": "gamma"}, {"latent": "gaussian"}])
 def test_the_importance_sampled_bound_converges_to_the_exact_likelihood(changes):
     """With one latent unit, the likelihood is a sum over a grid."""
     model = shaken_model(enc_blocks="2d2,1", dec_blocks="1,2m1", zdim=1, **changes).requires_grad_(False)

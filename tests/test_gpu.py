@@ -27,7 +27,13 @@ def assert_trains_alike(first, second):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"precision": "fp32"}, {"compile": "on"}, {"compile": "on", "recompute": True, "accumulate": 2}]
+    "changes",
+    [
+        {"precision": "fp32"},
+        {"compile": "on"},
+        {"compile": "on", "posterior": "gamma"},
+        {"compile": "on", "recompute": True, "accumulate": 2},
+    ],
 )
 def test_the_captured_step_matches_the_eager_one(changes):
     captured = gpu_job(**changes)

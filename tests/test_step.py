@@ -175,7 +175,7 @@ def test_noise_differs_by_rank_and_step():
         {},
         {"heads": "paper", "likelihood": "poisson", "accumulate": 2},
         {"latent": "gaussian", "likelihood": "gaussian", "precision": "bf16"},
-        {"likelihood": "bernoulli", "recompute": True},
+        {"likelihood": "bernoulli", "recompute": True, "posterior": "gamma"},
     ],
 )
 def test_the_step_makes_no_host_round_trip(changes):
@@ -192,7 +192,9 @@ def test_the_round_trip_check_notices_one():
             round_trip(x)
 
 
-@pytest.mark.parametrize(("changes", "actions"), [({}, 1), ({"accumulate": 2}, 1), ({"optimizer": "apex"}, 3)])
+@pytest.mark.parametrize(
+    ("changes", "actions"), [({}, 1), ({"accumulate": 2, "posterior": "gamma"}, 1), ({"optimizer": "apex"}, 3)]
+)
 def test_a_replayed_step_equals_the_eager_one(taped, apex, changes, actions):
     replayed, eager = prepared_job(**changes), prepared_job(cuda_graph=False, **changes)
     assert (replayed.step.captured, eager.step.captured, len(replayed.step._program)) == (True, False, actions)

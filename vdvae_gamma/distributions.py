@@ -15,6 +15,9 @@ EULER = 0.5772156649015329
 # fp32 uniforms come in steps of 2^-24, so this moves only the values 0 and 1, and cuts off no tail.
 _NOISE_MIN, _NOISE_MAX = 2.0**-25, 1 - 2.0**-24
 
+# One for the boost, and four candidates. All four fail in under 6 draws of a million, which get α + 2/3.
+GAMMA_UNIFORMS = 9
+
 
 class Weibull(NamedTuple):
     log_shape: Tensor
@@ -58,13 +61,46 @@ class Gamma(NamedTuple):
         return torch.exp(log_ratio - power * self.log_rate)
 
 
+class GammaPosterior(NamedTuple):
+    """A gamma that is a differentiable function of noise (Figurnov et al., 2018), given by its mean.
+
+    A sharp posterior has α in the thousands, where the usual formulas cancel. These do not.
+    """
+
+    log_concentration: Tensor
+    log_mean: Tensor
+
+    def draw(self, uniform: Tensor) -> Tensor:
+        """`uniform` has `GAMMA_UNIFORMS` numbers for each unit, along dimension 1."""
+        boost, *candidates = uniform.chunk(GAMMA_UNIFORMS, dim=1)
+        concentration = self.log_concentration.exp()
+        fixed = concentration.detach()
+        boosted = _marsaglia_tsang(fixed + 1, candidates)
+        boosted = boosted + (concentration - fixed) * torch._standard_gamma_grad(fixed + 1, boosted)
+        return self.log_mean + torch.log(boosted / concentration) - _exponential(boost) / concentration
+
+    def log_prob(self, log_value: Tensor) -> Tensor:
+        log_ratio = log_value - self.log_mean
+        return self.log_concentration.exp() * (log_ratio - log_ratio.expm1()) + self.peak_and_lag()[0]
+
+    def peak_and_lag(self) -> tuple[Tensor, Tensor]:
+        """α·log α - α - lgamma(α), the log-density at the mean; and log α - ψ(α) = log m - E[log θ]."""
+        log_concentration = self.log_concentration
+        concentration, inverse = log_concentration.exp(), torch.exp(-log_concentration)
+        peak = concentration * (log_concentration - 1) - _lgamma(concentration)
+        lag = log_concentration - _digamma(concentration)
+        stirling_peak = 0.5 * (log_concentration - math.log(2 * math.pi)) - inverse / 12 + inverse**3 / 360
+        stirling_lag = inverse / 2 + inverse**2 / 12 - inverse**4 / 120
+        large = concentration > 6
+        return torch.where(large, stirling_peak, peak), torch.where(large, stirling_lag, lag)
+
+
 class Normal(NamedTuple):
     mean: Tensor
     log_std: Tensor
 
     def draw(self, uniform: Tensor) -> Tensor:
-        standard = math.sqrt(2) * torch.erfinv(2 * uniform.clamp(_NOISE_MIN, _NOISE_MAX) - 1)
-        return self.mean + self.log_std.exp() * standard
+        return self.mean + self.log_std.exp() * _standard_normal(uniform)
 
     def sample(self) -> Tensor:
         return self.draw(torch.rand_like(self.mean))
@@ -99,6 +135,13 @@ def least_kl_weibull_gamma(prior: Gamma) -> Tensor:
     return kl_weibull_gamma(Weibull.with_mean(log_shape, prior.log_concentration - prior.log_rate), prior)
 
 
+def kl_gamma_gamma(posterior: GammaPosterior, prior: Gamma) -> Tensor:
+    peak, lag = posterior.peak_and_lag()
+    # E[log p] is log p at the mean, less α·lag, since only its term in log θ is not linear in θ.
+    gap = prior.log_concentration.exp() - posterior.log_concentration.exp()
+    return peak + gap * lag - prior.log_prob(posterior.log_mean)
+
+
 def kl_normal_normal(posterior: Normal, prior: Normal) -> Tensor:
     log_ratio = posterior.log_std - prior.log_std
     shift = (posterior.mean - prior.mean) * torch.exp(-prior.log_std)
@@ -112,6 +155,22 @@ def soft_limit(x: Tensor, limit: float) -> Tensor:
 
 def _exponential(uniform: Tensor) -> Tensor:
     return -torch.log1p(-uniform.clamp(_NOISE_MIN, _NOISE_MAX))
+
+
+def _standard_normal(uniform: Tensor) -> Tensor:
+    return math.sqrt(2) * torch.erfinv(2 * uniform.clamp(_NOISE_MIN, _NOISE_MAX) - 1)
+
+
+def _marsaglia_tsang(concentration: Tensor, uniforms: list[Tensor]) -> Tensor:
+    """Gamma(α ≥ 1, 1) from pairs of uniforms. Each pair is accepted 95% of the time or more."""
+    centre = concentration - 1 / 3
+    spread, cube_root = torch.rsqrt(9 * centre), torch.ones_like(centre)
+    for proposal, verdict in zip(uniforms[::2], uniforms[1::2], strict=True):
+        normal = _standard_normal(proposal)
+        y = spread * normal
+        log_acceptance = normal.square() / 2 + centre * (3 * (torch.log1p(y) - y) - y * y * (3 + y))
+        cube_root = torch.where(verdict.log() < log_acceptance, 1 + y, cube_root)  # y ≤ -1 never passes.
+    return centre * cube_root**3
 
 
 def _digamma(x: Tensor) -> Tensor:

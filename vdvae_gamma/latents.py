@@ -13,9 +13,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vdvae_gamma.distributions import (
+    GAMMA_UNIFORMS,
     Gamma,
+    GammaPosterior,
     Normal,
     Weibull,
+    kl_gamma_gamma,
     kl_normal_normal,
     kl_weibull_gamma,
     least_kl_weibull_gamma,
@@ -24,6 +27,7 @@ from vdvae_gamma.distributions import (
 from vdvae_gamma.hps import Hyperparams
 
 MAX_LOG_CONCENTRATION = 6.0  # Keeps the KL's fp32 error near 1e-4 a unit.
+MAX_LOG_POSTERIOR_CONCENTRATION = 12.0  # Noise of 0.25%. Past it, fp32 loses the gradient of a draw.
 MAX_LOG_MEAN = 8.0
 MAX_LOG_SHAPE = 20.0  # Only keeps k finite: a draw is exact to fp32 long before.
 
@@ -39,8 +43,12 @@ class Posterior(Protocol):
 
 
 class Family(ABC):
-    description: str
     head_bias = 0.0  # The heads' initial bias.
+    uniforms = 1  # The noise that a posterior draw needs, for each unit.
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
 
     @abstractmethod
     def prior(self, first: Tensor, second: Tensor) -> Prior: ...
@@ -97,10 +105,10 @@ class Gaussian(Family):
         return latent
 
 
-class GammaWeibull(Family):
-    """The default heads. Zero outputs give α = k = 1, the one place where the KL can vanish."""
+class GammaPrior(Family):
+    """Gamma priors under the default heads. Zero outputs give α = 1, and a posterior equal to the prior."""
 
-    description = "gamma priors, Weibull posteriors, default heads"
+    heads = "default heads"
     min_shape = 0.1
     # The cube root of a gamma variable is nearly normal. These standardise it for α = β = 1.
     power, centre, spread = 1 / 3, 0.893, 0.325
@@ -109,17 +117,9 @@ class GammaWeibull(Family):
         log_concentration = soft_limit(first, MAX_LOG_CONCENTRATION)
         return Gamma(log_concentration, log_concentration - soft_limit(second, MAX_LOG_MEAN))
 
-    def posterior(self, first: Tensor, second: Tensor) -> Weibull:
-        return Weibull.with_mean(self._clip(first), soft_limit(second, MAX_LOG_MEAN))
-
-    def _clip(self, log_shape: Tensor) -> Tensor:
-        return log_shape.clamp(math.log(self.min_shape), MAX_LOG_SHAPE)
-
-    def kl(self, posterior: Weibull, prior: Gamma) -> Tensor:
-        return kl_weibull_gamma(posterior, prior)
-
-    def least_kl(self, prior: Gamma) -> Tensor:
-        return least_kl_weibull_gamma(prior)
+    def log_shape_and_mean(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior's, before clipping."""
+        return first, soft_limit(second, MAX_LOG_MEAN)
 
     def read(self, value: Tensor) -> Tensor:
         return (torch.exp(self.power * value) - self.centre) / self.spread
@@ -134,10 +134,10 @@ class GammaWeibull(Family):
         return latent.log()
 
 
-class PaperGammaWeibull(GammaWeibull):
-    """The paper's heads (Eq. 9 and §3.4): softplus everywhere, and the network reads θ itself."""
+class PaperHeads(GammaPrior):
+    """Eq. 9 and §3.4: softplus everywhere, and the network reads θ itself."""
 
-    description = "gamma priors, Weibull posteriors, the paper's heads"
+    heads = "the paper's heads"
     head_bias = math.log(math.e - 1)  # Softplus gives 1 here.
     min_shape = 1e-3
     power, centre, spread = 1.0, 0.0, 1.0
@@ -145,14 +145,60 @@ class PaperGammaWeibull(GammaWeibull):
     def prior(self, first: Tensor, second: Tensor) -> Gamma:
         return Gamma(_log_softplus(first).clamp(max=MAX_LOG_CONCENTRATION), _log_softplus(second))
 
+    def log_shape_and_mean(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        return _log_softplus(first), _log_softplus(second)
+
+
+class GammaWeibull(GammaPrior):
+    @property
+    def description(self) -> str:
+        return f"gamma priors, Weibull posteriors, {self.heads}"
+
     def posterior(self, first: Tensor, second: Tensor) -> Weibull:
-        return Weibull.with_mean(self._clip(_log_softplus(first)), _log_softplus(second))
+        log_shape, log_mean = self.log_shape_and_mean(first, second)
+        return Weibull.with_mean(log_shape.clamp(math.log(self.min_shape), MAX_LOG_SHAPE), log_mean)
+
+    def kl(self, posterior: Weibull, prior: Gamma) -> Tensor:
+        return kl_weibull_gamma(posterior, prior)
+
+    def least_kl(self, prior: Gamma) -> Tensor:
+        return least_kl_weibull_gamma(prior)
+
+
+class GammaGamma(GammaPrior):
+    """The posterior can equal any prior, so an idle unit is free at every α."""
+
+    uniforms = GAMMA_UNIFORMS
+
+    @property
+    def description(self) -> str:
+        return f"gamma priors and posteriors, {self.heads}"
+
+    def posterior(self, first: Tensor, second: Tensor) -> GammaPosterior:
+        log_shape, log_mean = self.log_shape_and_mean(first, second)
+        return GammaPosterior(log_shape.clamp(-MAX_LOG_CONCENTRATION, MAX_LOG_POSTERIOR_CONCENTRATION), log_mean)
+
+    def kl(self, posterior: GammaPosterior, prior: Gamma) -> Tensor:
+        return kl_gamma_gamma(posterior, prior)
+
+    def least_kl(self, prior: Gamma) -> Tensor:
+        return torch.zeros_like(prior.log_rate)
+
+
+class PaperGammaWeibull(PaperHeads, GammaWeibull):
+    pass
+
+
+class PaperGammaGamma(PaperHeads, GammaGamma):
+    pass
 
 
 def family_for(H: Hyperparams) -> Family:
     if H.latent == "gaussian":
         return Gaussian()
-    return PaperGammaWeibull() if H.heads == "paper" else GammaWeibull()
+    if H.heads == "paper":
+        return PaperGammaGamma() if H.posterior == "gamma" else PaperGammaWeibull()
+    return GammaGamma() if H.posterior == "gamma" else GammaWeibull()
 
 
 def _log_softplus(x: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class Trained:
 
     def facts(self) -> dict[str, Any]:
         """What a stored result must say about the model."""
-        settings = {name: getattr(self.H, name) for name in ("dataset", "latent", "heads", "seed")}
+        settings = {name: getattr(self.H, name) for name in ("dataset", "latent", "posterior", "heads", "seed")}
         return {"checkpoint": self.path.name, "weights": self.weights, "step": self.step, **settings}
 
     @property

@@ -33,7 +33,7 @@ class Hyperparams:
     zdim: int = _setting(MODEL, 16, "latent channels of a layer", least=1)
     no_bias_above: int = _setting(MODEL, 64, "resolutions up to this start from a learned map", least=0)
     latent: Literal["gamma", "gaussian"] = _setting(MODEL, "gamma", "latent family; gaussian is VDVAE")
-    posterior: Literal["weibull"] = _setting(MODEL, "weibull", "posterior of gamma latents")
+    posterior: Literal["weibull", "gamma"] = _setting(MODEL, "weibull", "of gamma latents; gamma has no KL floor")
     heads: Literal["default", "paper"] = _setting(MODEL, "default", "parameterisation of gamma latents")
     likelihood: Literal["logistic_mixture", "bernoulli", "poisson", "gaussian"] = _setting(
         MODEL, "logistic_mixture", "distribution of a pixel"

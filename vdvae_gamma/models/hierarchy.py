@@ -197,7 +197,7 @@ class VAE(nn.Module):
         self.likelihood = self.decoder.out_net.likelihood
         self.dimensions = math.prod(H.image_shape)
         self.layer_units = [H.zdim * resolution**2 for resolution, _ in self.decoder.specs]
-        self.noise_size = sum(self.layer_units)  # One uniform number a unit.
+        self.noise_size = self.family.uniforms * sum(self.layer_units)
         self.bf16_trunk = False
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -208,7 +208,7 @@ class VAE(nn.Module):
     def describe(self) -> str:
         parameters = sum(parameter.numel() for parameter in self.parameters())
         return (
-            f"{len(self.layer_units)} layers, {self.noise_size:,} latent units, {parameters:,} parameters; "
+            f"{len(self.layer_units)} layers, {sum(self.layer_units):,} latent units, {parameters:,} parameters; "
             f"{self.family.description}; {self.likelihood.description}"
         )
 
@@ -228,9 +228,10 @@ class VAE(nn.Module):
 
     def infer(self, features: Features, noise: Tensor) -> Record:
         """Draw every layer from its posterior. `noise` is uniform, [N, noise_size]."""
+        parts = noise.split([self.family.uniforms * units for units in self.layer_units], dim=1)
         sources = [
             Source(features[r], part.unflatten(1, (r, r, -1)).contiguous().movedim(-1, 1))
-            for (r, _), part in zip(self.decoder.specs, noise.split(self.layer_units, dim=1), strict=True)
+            for (r, _), part in zip(self.decoder.specs, parts, strict=True)
         ]
         with self._trunk():
             return self.decoder(len(noise), sources)
