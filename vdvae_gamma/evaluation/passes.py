@@ -42,7 +42,8 @@ class Evaluator:
     @property
     def rows(self) -> int:
         """The most that one pass takes."""
-        return (self.H.micro_batch or self.H.n_batch) * (_GPU_BATCH_MULTIPLE if self.model.device.type == "cuda" else 1)
+        rows = min(self.H.n_batch, self.H.micro_batch or self.H.n_batch)
+        return rows * _GPU_BATCH_MULTIPLE if self.model.device.type == "cuda" else rows
 
     def warm_up(self, one_pass: Callable[[], object]) -> None:
         if compiles(self.H, self.model.device):
