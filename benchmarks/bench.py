@@ -16,11 +16,12 @@ import numpy as np
 
 from vdvae_gamma.data import read_dataset
 from vdvae_gamma.errors import UserError
-from vdvae_gamma.hps import flag_words, settings
+from vdvae_gamma.hps import Hyperparams, flag_words, settings
 from vdvae_gamma.runs import read_log
 
 ROOT = Path(__file__).resolve().parent.parent
 TRAIN = [sys.executable, ROOT / "train.py"]
+PRESET = "vdvae_cifar10"
 EAGER_FP32 = {"precision": "fp32", "compile": "off", "cuda_graph": False}
 
 Flags = dict[str, Any]  # Changes to VDVAE's 43-layer CIFAR-10 settings.
@@ -52,14 +53,14 @@ class Bench:
 
     def timed_steps(self, flags: Flags) -> int:
         """On a CPU, about a minute's worth."""
-        H = settings("vdvae_cifar10", **self._flags(flags))
+        H = self._settings(flags)
         work = H.n_batch * sum((spec.resolution * H.width) ** 2 for spec in H.decoder_specs)
         return self.steps or (100 if self.device == "cuda" else int(np.clip(4e10 / work, 3, 20)))
 
     def command(self, flags: Flags) -> list[Any]:
         shutil.rmtree(self.run_folder, ignore_errors=True)
         place = {"save_dir": self.scratch, "desc": self.run_folder.name, "device": self.device}
-        return [*TRAIN, "--hps", "vdvae_cifar10", *flag_words(place | self._flags(flags))]
+        return [*TRAIN, "--hps", PRESET, *flag_words(place | self._flags(flags))]
 
     def train(self, flags: Flags, compiler_cache: Path | None = None) -> dict[str, float]:
         """Speed from the run's own log, so data loading, logging and the EMA are all included."""
@@ -77,7 +78,7 @@ class Bench:
         ]
         counts, seconds = zip(*timed, strict=True)
         return {
-            "images_per_second": self._batch(flags) / statistics.fmean(seconds, weights=counts),
+            "images_per_second": self._settings(flags).n_batch / statistics.fmean(seconds, weights=counts),
             "peak_memory_gib": log[-1]["peak_memory_gib"],
             "first_step_seconds": time.mktime(time.strptime(log[0]["time"])) - int(started),
         }
@@ -87,21 +88,8 @@ class Bench:
 
     def use_trained(self, command: str, *words: Any) -> dict[str, Any]:
         """`evaluate` or `sample` on the latest training's run."""
-        return json.loads(
-            execute(
-                [
-                    sys.executable,
-                    "-m",
-                    "vdvae_gamma",
-                    command,
-                    self.run_folder,
-                    *words,
-                    "--device",
-                    self.device,
-                    "--json",
-                ]
-            )
-        )
+        program = [sys.executable, "-m", "vdvae_gamma", command, self.run_folder]
+        return json.loads(execute([*program, *words, "--device", self.device, "--json"]))
 
     def baseline_training(self, flags: Flags) -> dict[str, float]:
         if self.peer:
@@ -113,11 +101,11 @@ class Bench:
         if self.peer:
             return self._peer("forward", flags)["images_per_second"]
         execute(self.command(flags | EAGER_FP32 | {"latent": "gaussian", "max_steps": 1}))
-        result = self.use_trained("evaluate", "--limit", self._batch(flags) * self.timed_steps(flags))
+        result = self.use_trained("evaluate", "--limit", self._settings(flags).n_batch * self.timed_steps(flags))
         return result["n"] / result["seconds"]
 
     def _peer(self, task: str, flags: Flags) -> dict[str, float]:
-        H = settings("vdvae_cifar10", **self._flags(flags))
+        H = self._settings(flags)
         images = self.scratch / f"{H.dataset}-valid.npy"
         words = [self.peer, task, images, self.device, json.dumps(asdict(H)), self.warm_up, self.timed_steps(flags)]
         return json.loads(execute([sys.executable, ROOT / "benchmarks/peer.py", *words]))
@@ -126,8 +114,8 @@ class Bench:
         ours = {"latent": "gamma", "dataset": "imagenet32", "data_root": str(self.scratch), "num_images_visualize": 0}
         return ours | flags
 
-    def _batch(self, flags: Flags) -> int:
-        return settings("vdvae_cifar10", **self._flags(flags)).n_batch
+    def _settings(self, flags: Flags) -> Hyperparams:
+        return settings(PRESET, **self._flags(flags))
 
 
 def execute(words: list[Any], **options: Any) -> str:

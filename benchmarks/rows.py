@@ -43,13 +43,14 @@ SMALL: Flags = {"enc_blocks": "32d8,4d4,1", "dec_blocks": "1,4m1,32m4", "width":
 
 
 def training(name: str, flags: Flags, bench: Bench) -> Iterator[Line]:
-    ours, theirs = bench.train(flags), bench.baseline_training(flags)
-    yield Line(f"{name}: training images a second", ours["images_per_second"], theirs["images_per_second"])
-    yield Line(f"{name}: peak GiB", ours["peak_memory_gib"], theirs["peak_memory_gib"])
+    return _speed_and_memory(name, bench.train(flags), bench.baseline_training(flags), "baseline")
 
 
 def variant(name: str, first: Flags, second: Flags, against: str, bench: Bench) -> Iterator[Line]:
-    ours, other = bench.train(first), bench.train(second)
+    return _speed_and_memory(name, bench.train(first), bench.train(second), against)
+
+
+def _speed_and_memory(name: str, ours: dict[str, float], other: dict[str, float], against: str) -> Iterator[Line]:
     yield Line(f"{name}: training images a second", ours["images_per_second"], other["images_per_second"], against)
     yield Line(f"{name}: peak GiB", ours["peak_memory_gib"], other["peak_memory_gib"], against)
 

@@ -42,7 +42,7 @@ class Evaluator:
     @property
     def rows(self) -> int:
         """The most that one pass takes."""
-        rows = min(self.H.n_batch, self.H.micro_batch or self.H.n_batch)
+        rows = self.H.rows_at_once
         return rows * _GPU_BATCH_MULTIPLE if self.model.device.type == "cuda" else rows
 
     def warm_up(self, one_pass: Callable[[], object]) -> None:

@@ -142,6 +142,10 @@ class Hyperparams:
         return self.image_size, self.image_size, self.image_channels
 
     @property
+    def rows_at_once(self) -> int:
+        return min(self.n_batch, self.micro_batch or self.n_batch)
+
+    @property
     def drop_epoch(self) -> float:
         if self.lr_drop_epoch is None:
             return math.ceil(self.num_epochs * 4 / 5)

@@ -31,7 +31,7 @@ class Step:
         self.batch = torch.tensor(example_batch, device=ranks.device)
         self.noise = torch.full((len(self.batch), objective.noise_size), 0.5, device=ranks.device)
         self.outcome = torch.zeros(2 + objective.statistics_size, device=ranks.device)
-        self.micro_batch = min(H.n_batch, H.micro_batch or H.n_batch)
+        self.micro_batch = H.rows_at_once
         self.compiled = self.captured = False
         self._threshold = self.outcome.new_tensor(math.inf if H.skip_threshold == -1 else H.skip_threshold)
         self._generator = torch.Generator(ranks.device)
