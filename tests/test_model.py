@@ -117,3 +117,20 @@ def test_temperature_scales_what_the_network_reads_about_its_mean(latent):
     hot, warm, cold = readings
     torch.testing.assert_close(warm, (hot + cold) / 2)
     torch.testing.assert_close(cold[0], hot.mean(0), atol=0.15, rtol=0)
+
+
+def test_a_position_reads_and_writes_its_own_patch():
+    model = shaken_model(patch=3, border=2, enc_blocks="4", dec_blocks="4")
+    assert model.H.image_shape == (8, 8, 1)
+    state = torch.zeros(1, model.H.width, 4, 4)
+    moved = state.clone()
+    moved[:, :, 1, 2] = 1
+    outputs = [model.decoder.out_net(x, model.decoder.gain, model.decoder.bias) for x in (state, moved)]
+    expected = torch.zeros(8, 8, dtype=torch.bool)
+    expected[1:4, 4:7] = True
+    assert (outputs[0] != outputs[1]).any(-1)[0].equal(expected)
+
+    read = []
+    model.encoder.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
+    model.bottom_up(expected[None, ..., None] * 100.0)
+    assert (read[0] == 100).nonzero()[:, 2:].tolist() == [[1, 2]] * 9

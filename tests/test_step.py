@@ -111,7 +111,30 @@ def test_steps_match_plain_pytorch_with_clipping_and_a_warmed_up_average(apex, o
     torch.testing.assert_close(job.state.adam_state().exp_avg, moments, atol=1e-7, rtol=1e-3)
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "apex"])
+def test_muon_matches_torchs_on_matrices_and_adamw_elsewhere():
+    job = prepared_job(optimizer="muon", wd=0.5, lr=0.01, width=16)
+    H, state = job.H, job.state
+
+    def plain(buffer):
+        views = state.layout.views(buffer.clone())
+        return {name: view.flatten(1) if name.endswith(".weight") else view.flatten() for name, view in views.items()}
+
+    start, expected = plain(state.weights), plain(state.weights)
+    matrices, others = ([x for x in expected.values() if x.ndim == ndim] for ndim in (2, 1))
+    muon = torch.optim.Muon(matrices, H.lr, H.wd, H.adam_beta1, adjust_lr_fn="match_rms_adamw")
+    adamw = torch.optim.AdamW(others, H.lr, (H.adam_beta1, H.adam_beta2), weight_decay=H.wd)
+    for divisor in torch.tensor([1.0, 5.0, 2.0]):
+        for name, gradient in plain(state.gradients.normal_() / divisor).items():
+            expected[name].grad = gradient
+        state.optimizer.update(divisor, skip=torch.tensor(False))
+        muon.step()
+        adamw.step()
+    for name, found in plain(state.weights).items():
+        error = (found - expected[name]).norm() / (found - start[name]).norm()
+        assert error < (0.05 if found.ndim == 2 else 1e-4), name  # torch orthogonalises in bf16.
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "apex", "muon"])
 @pytest.mark.parametrize("fault", ["nan loss", "infinite loss", "nan gradient", "large gradient"])
 def test_a_bad_step_changes_nothing_and_the_next_goes_on(apex, monkeypatch, optimizer, fault):
     job = prepared_job(optimizer=optimizer, skip_threshold=400 if fault == "large gradient" else -1)
@@ -173,6 +196,7 @@ def test_noise_differs_by_rank_and_step():
     "changes",
     [
         {},
+        {"optimizer": "muon", "patch": 2, "enc_blocks": "4d2,2", "dec_blocks": "2,4m2"},
         {"heads": "paper", "likelihood": "poisson", "accumulate": 2},
         {"latent": "gaussian", "likelihood": "gaussian", "precision": "bf16"},
         {"likelihood": "bernoulli", "recompute": True, "posterior": "gamma"},
@@ -193,7 +217,7 @@ def test_the_round_trip_check_notices_one():
 
 
 @pytest.mark.parametrize(
-    ("changes", "actions"), [({}, 1), ({"accumulate": 2, "posterior": "gamma"}, 1), ({"optimizer": "apex"}, 3)]
+    ("changes", "actions"), [({}, 1), ({"accumulate": 2, "posterior": "gamma", "optimizer": "muon"}, 1), ({"optimizer": "apex"}, 3)]
 )
 def test_a_replayed_step_equals_the_eager_one(taped, apex, changes, actions):
     replayed, eager = prepared_job(**changes), prepared_job(cuda_graph=False, **changes)

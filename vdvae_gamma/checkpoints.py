@@ -1,5 +1,7 @@
 """The stored format (docs/runs.md), and OpenAI's files. Loading never runs code from a file."""
 
+import hashlib
+import json
 import pickle
 import zipfile
 from collections.abc import Mapping
@@ -12,7 +14,7 @@ from torch import Tensor, nn
 
 from vdvae_gamma.errors import UserError, reading
 from vdvae_gamma.files import replacing
-from vdvae_gamma.hps import Hyperparams, Kind, Request
+from vdvae_gamma.hps import STORED, Hyperparams, Kind, Request
 from vdvae_gamma.runs import Run
 
 FORMAT = "vdvae-gamma"
@@ -28,6 +30,7 @@ class Progress:
     step: int = 0
     epoch: int = 0
     position: int = 0  # Examples of this epoch already used, over all ranks.
+    seconds: float = 0.0  # Of training, over all invocations, without their start-up.
     updates: int = 0  # Steps that were not skipped.
     skips_in_a_row: int = 0
     grad_norm: float = float("inf")  # Of the last step.
@@ -63,7 +66,7 @@ class Checkpoint:
         content = {
             "format": FORMAT,
             "version": FORMAT_VERSION,
-            "settings": self.settings.values(Kind.MODEL, Kind.RECIPE, Kind.FREE),
+            "settings": self.settings.values(*STORED),
             "flagged": self.flagged,
             "custom_code": self.custom_code,
             "progress": asdict(self.progress),
@@ -100,6 +103,16 @@ class Checkpoint:
                 adam=AdamState(**content["adam"]) if "adam" in content else None,
                 path=path,
             )
+
+    def recipe(self) -> str | None:
+        """A digest of all that decided the training but the seed. Runs that share it are repeats."""
+        if not (self.settings and self.progress):
+            return None
+        values = self.settings.values(Kind.MODEL, Kind.RECIPE, Kind.SCHEDULE)
+        del values["seed"]
+        values["n_batch"] *= values.pop("accumulate") * self.progress.ranks
+        text = json.dumps([values, self.custom_code, self.progress.restored], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def complete(self, request: Request, fixed: set[Kind]) -> Request:
         """Fill in what the user did not say from this file, and refuse what contradicts it."""

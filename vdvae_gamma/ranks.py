@@ -66,6 +66,9 @@ class Ranks:
             dist.all_reduce(total)
         return total
 
+    def mean(self, value: float) -> float:
+        return self.sum(torch.tensor(value, dtype=torch.float64)).item() / self.size
+
     def start_sum(self, gradients: Tensor) -> Any:
         """Begin summing in place. Call `wait()` on the result before reading."""
         return dist.all_reduce(gradients, group=self.gradient_group, async_op=True)

@@ -95,7 +95,17 @@ class Run:
         self._append("log.txt", ", ".join(f"{key}: {_short(value)}" for key, value in record.items()))
 
     def store_result(self, **result: Any) -> None:
-        self._append("results.jsonl", to_json({"version": FORMAT_VERSION, "time": time.ctime(), **result}))
+        self._append(self.results_path.name, to_json({"version": FORMAT_VERSION, "time": time.ctime(), **result}))
+
+    def results(self) -> list[dict[str, Any]]:
+        results = read_log(self.results_path) if self.results_path.exists() else []
+        if any(result["version"] > FORMAT_VERSION for result in results):
+            raise UserError(f"{self.results_path} has a newer format: upgrade vdvae-gamma to read it")
+        return results
+
+    @property
+    def results_path(self) -> Path:
+        return self.folder / "results.jsonl"
 
     def _append(self, name: str, line: str) -> None:
         with (self.folder / name).open("a", encoding="utf-8") as file:

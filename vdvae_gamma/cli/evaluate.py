@@ -1,17 +1,13 @@
 """Measure a trained model's likelihood."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from vdvae_gamma.cli.arguments import add_json, add_presets, positive
+from vdvae_gamma.cli.arguments import MODEL_FLAGS, RUN_HELP, add_json, add_presets, positive
 from vdvae_gamma.errors import UserError
-from vdvae_gamma.hps import Kind, Request, add_flags, names_of
+from vdvae_gamma.hps import Request, add_flags
 from vdvae_gamma.project import Project
 from vdvae_gamma.runs import to_json
-
-RUN_HELP = "a run folder (its best validated EMA weights, else its latest) or a checkpoint"
-MODEL_FLAGS = [*names_of(Kind.MODEL), "dataset", "seed", "n_batch", "device", "precision", "compile"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,9 +53,5 @@ def measure(source: Path, request: Request, args: argparse.Namespace, project: P
         )
         if args.json:
             console.say(to_json(result))
-        if ranks.leads and trained.run:
-            try:
-                trained.run.store_result(command="evaluate", **result)
-                trained.run.log(type="test_loss", **result)
-            except OSError as error:  # Someone else's run can be measured too.
-                print(f"the result was not stored: {error}", file=sys.stderr)
+        if ranks.leads:
+            trained.store("evaluate", result, logged_as="test_loss")

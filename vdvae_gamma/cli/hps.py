@@ -20,5 +20,5 @@ def run(args: argparse.Namespace, project: Project) -> None:
     if not request.asked:
         print("\n".join(project.presets))
         return
-    values = asdict(request.resolve())
+    values = asdict(request.starting_on(request.get("device")).resolve())
     print(to_json(values) if args.json else "\n".join(f"{name:27} {value}" for name, value in values.items()))

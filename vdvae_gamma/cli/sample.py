@@ -1,11 +1,9 @@
 """Draw images from a trained model."""
 
 import argparse
-import math
 from pathlib import Path
 
-from vdvae_gamma.cli.arguments import add_json, add_presets, positive
-from vdvae_gamma.cli.evaluate import MODEL_FLAGS, RUN_HELP
+from vdvae_gamma.cli.arguments import MODEL_FLAGS, RUN_HELP, add_json, add_presets, add_temperature, positive
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Request, add_flags
 from vdvae_gamma.launcher import current_launch
@@ -16,7 +14,7 @@ from vdvae_gamma.runs import to_json
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", type=Path, help=RUN_HELP)
     parser.add_argument("--n", type=positive, default=64, help="how many [64]")
-    parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="lower is smoother [1]")
+    add_temperature(parser)
     parser.add_argument(
         "--out", type=Path, default=Path("samples.png"), help="a .png grid, an .npy array or a new folder [samples.png]"
     )
@@ -26,8 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, project: Project) -> None:
-    if not 0 <= args.temperature < math.inf:
-        raise UserError(f"--temperature must be 0 or more, not {args.temperature}")
     if current_launch().size > 1:
         raise UserError("sample runs in one process: start it without mpiexec or torchrun")
     request = Request.from_args(args, project.presets)

@@ -10,11 +10,12 @@ from vdvae_gamma.project import Project
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_presets(parser, positional=True)
-    add_flags(parser, only=[*names_of(Kind.MODEL), "dataset"])
+    add_flags(parser, only=[*names_of(Kind.MODEL), "dataset", "device"])
 
 
 def run(args: argparse.Namespace, project: Project) -> None:
-    H = Request.from_args(args, project.presets).resolve()
+    request = Request.from_args(args, project.presets)
+    H = request.starting_on(request.get("device")).resolve()
 
     import torch
 

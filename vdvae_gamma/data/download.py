@@ -20,11 +20,11 @@ class Download(NamedTuple):
     algorithm: str  # One of hashlib's, or "git" for the id of a file in a repository.
     digest: str
 
-    def to(self, path: Path) -> Path:
+    def to(self, path: Path, alternative: str = "set --data_root") -> Path:
         with preparing(path):
             if not path.exists():
                 with replacing(path) as partial:
-                    self._fetch(partial, f"Save {self.url} as {path.resolve()}, or set --data_root")
+                    self._fetch(partial, f"Save {self.url} as {path.resolve()}, or {alternative}")
         return path
 
     def _fetch(self, path: Path, remedy: str) -> None:

@@ -1,13 +1,12 @@
 """The ImageNet and FFHQ files that VDVAE's set-up scripts leave, with its splits."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import imageio.v3 as iio
 import numpy as np
 
 from vdvae_gamma.data.images import Images, Splits, hold_out
-from vdvae_gamma.errors import UserError, reading
+from vdvae_gamma.data.pictures import PictureFiles, mapped_array
+from vdvae_gamma.errors import UserError
 
 
 def read_imagenet32(root: Path) -> Splits:
@@ -31,33 +30,20 @@ def read_ffhq256(root: Path) -> Splits:
 def read_ffhq1024(root: Path) -> Splits:
     # VDVAE's script leaves train/ in the folder that it is given, and its reader looks one level down.
     folder = root if (root / "train" / "0").is_dir() else root / "ffhq1024"
-    train, valid = (Images.of(_PictureFiles(folder / part / "0")) for part in ("train", "valid"))
+    train, valid = (_pictures(folder / part / "0") for part in ("train", "valid"))
     return Splits(train, valid, valid)
 
 
 def _mapped(path: Path, script: str) -> np.ndarray:
-    """Ranks on one machine share a memory map's pages, and read only those that they use."""
     if not path.exists():
         raise _missing(path, script)
-    with reading(path, "a NumPy array"):
-        return np.load(path, mmap_mode="r")
+    return mapped_array(path)
 
 
-class _PictureFiles:
-    def __init__(self, folder: Path) -> None:
-        self.paths = sorted(folder.glob("[!.]*.[pP][nN][gG]"))
-        if not self.paths:
-            raise _missing(folder / "*.png", "setup_ffhq1024.sh")
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, rows: Sequence[int]) -> np.ndarray:
-        pictures: list[np.ndarray] = []
-        for row in rows:
-            with reading(self.paths[row], "a picture"):
-                pictures.append(iio.imread(self.paths[row], plugin="pillow", mode="RGB"))
-        return np.stack(pictures)
+def _pictures(folder: Path) -> Images:
+    if not len(files := PictureFiles(folder)):
+        raise _missing(folder / "*.png", "setup_ffhq1024.sh")
+    return Images.of(files)
 
 
 def _missing(path: Path, script: str) -> UserError:

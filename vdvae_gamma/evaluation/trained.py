@@ -1,5 +1,6 @@
 """A trained model, ready to measure, from a run folder or a file of weights."""
 
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ class Trained:
     model: VAE
     H: Hyperparams
     path: Path
-    step: int | None  # OpenAI's files do not say.
+    checkpoint: Checkpoint  # Without its tensors.
     weights: str  # Which of a run's weights these are, in words.
 
     @classmethod
@@ -45,7 +46,7 @@ class Trained:
             weights = "EMA weights" if averaged or checkpoint.model is None else "training weights"
             if run.is_dir():
                 weights = f"{'best validated' if checkpoint.validation else 'latest'} {weights}"
-        return cls(model, H, path, progress.step if progress else None, weights)
+        return cls(model, H, path, replace(checkpoint.shareable(), ema={}), weights)
 
     def evaluator(self, ranks: Ranks, console: Console, task: str, images: int) -> Evaluator:
         """Tune the model for a task of that many images or draws, and report its progress. Call it once."""
@@ -56,14 +57,34 @@ class Trained:
         return Evaluator(self.model, H, ranks, console.say, partial(console.task_progress, task))
 
     def describe(self) -> str:
-        return f"{self.path}: {self.weights}" + (f" at step {self.step:,}" if self.step is not None else "")
+        progress = self.checkpoint.progress
+        return f"{self.path}: {self.weights}" + (f" at step {progress.step:,}" if progress else "")
 
     def facts(self) -> dict[str, Any]:
-        """What a stored result must say about the model."""
-        settings = {name: getattr(self.H, name) for name in ("dataset", "latent", "posterior", "heads", "seed")}
-        return {"checkpoint": self.path.name, "weights": self.weights, "step": self.step, **settings}
+        """What a stored result must say about the model. OpenAI's files say nothing of their training."""
+        H, trained, progress = self.H, self.checkpoint.settings, self.checkpoint.progress
+        return {
+            "checkpoint": self.path.name,
+            "weights": self.weights,
+            "validated": self.checkpoint.validation is not None,
+            "step": progress and progress.step,
+            "training_seconds": progress and progress.seconds,
+            "trained_on": trained and trained.dataset,
+            "training_seed": trained and trained.seed,
+            "timed": trained and trained.num_minutes is not None,
+            "recipe": self.checkpoint.recipe(),
+            **{name: getattr(H, name) for name in ("dataset", "latent", "posterior", "heads", "seed")},
+            "bits": 1 if H.likelihood == "bernoulli" else H.bits,
+            "layers": len(H.decoder_specs),
+            "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
+        }
 
-    @property
-    def run(self) -> Run | None:
+    def store(self, command: str, result: dict[str, Any], logged_as: str | None = None) -> None:
+        """Keep a result in the run, if the weights are in one."""
         run = Run(self.path.parent)
-        return run if run.is_ours() else None
+        try:
+            if run.is_ours():
+                run.store_result(command=command, **result)
+                run.log(type=logged_as or command, **result)
+        except OSError as error:  # Someone else's run can be measured too.
+            print(f"the result was not stored: {error}", file=sys.stderr)

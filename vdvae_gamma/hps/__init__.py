@@ -2,10 +2,11 @@
 
 from vdvae_gamma.hps.presets import HPARAMS_REGISTRY
 from vdvae_gamma.hps.request import Request, add_flags, flag_words, settings
-from vdvae_gamma.hps.schema import Hyperparams, Kind, names_of
+from vdvae_gamma.hps.schema import STORED, Hyperparams, Kind, names_of
 
 __all__ = [
     "HPARAMS_REGISTRY",
+    "STORED",
     "Hyperparams",
     "Kind",
     "Request",

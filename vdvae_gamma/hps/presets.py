@@ -137,3 +137,5 @@ HPARAMS_REGISTRY: dict[str, Preset] = {
     "vdvae_cifar10": {**_VDVAE, "latent": "gaussian", "lr_drop_epoch": -1},
     "paper": {"heads": "paper"},
 }
+
+GPU_SIZES: dict[str, Preset] = {}

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, get_args, get_origin
 
 from vdvae_gamma.errors import UserError
-from vdvae_gamma.hps.presets import DATASET_DEFAULTS, HPARAMS_REGISTRY, Preset
-from vdvae_gamma.hps.schema import Hyperparams, Kind, names_of
+from vdvae_gamma.hps.presets import DATASET_DEFAULTS, GPU_SIZES, HPARAMS_REGISTRY, Preset
+from vdvae_gamma.hps.schema import STORED, Hyperparams, Kind, names_of
 
 _TRUTH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
 _HEADINGS = {
     Kind.MODEL: "model",
     Kind.RECIPE: "recipe, fixed for a run",
-    Kind.FREE: "schedule, logging and speed, which --resume may change",
+    Kind.SCHEDULE: "schedule, which --resume may change",
+    Kind.FREE: "logging and speed, which --resume may change",
     Kind.LOCAL: "this invocation only",
 }
 
@@ -24,17 +25,28 @@ class Request:
 
     presets: Preset = field(default_factory=dict)
     flags: Preset = field(default_factory=dict)
+    gpu_sizes: Preset = field(default_factory=dict)  # What the presets change for a new run on a GPU.
+
+    def __post_init__(self) -> None:
+        if self.get("num_minutes") and "max_minutes" in self.flags:  # A run of fixed time fits itself to the limit.
+            flags = dict(self.flags)
+            flags["num_minutes"] = flags.pop("max_minutes")
+            object.__setattr__(self, "flags", flags)
 
     @classmethod
     def of(cls, names: str, flags: Preset, registry: Mapping[str, Preset] = HPARAMS_REGISTRY) -> Self:
         merged: Preset = {}
+        gpu_sizes: Preset = {}
         for name in filter(None, names.replace(" ", "").split(",")):
             if name not in registry:
                 raise UserError(f"no preset is called {name!r}; there are {', '.join(registry)}")
             if unknown := registry[name].keys() - set(names_of(*Kind)):
                 raise UserError(f"preset {name!r} sets {min(unknown)!r}, which is not a setting")
             merged |= registry[name]
-        return cls(merged, flags)
+            gpu_sizes = {key: gpu_sizes[key] for key in gpu_sizes if key not in registry[name]} | GPU_SIZES.get(
+                name, {}
+            )
+        return cls(merged, flags, gpu_sizes)
 
     @classmethod
     def from_args(cls, args: argparse.Namespace, registry: Mapping[str, Preset]) -> Self:
@@ -49,6 +61,10 @@ class Request:
         """One setting, before a checkpoint has supplied the rest."""
         return self.asked.get(name, getattr(Hyperparams, name))
 
+    def starting_on(self, device: str) -> Self:
+        """A GPU's sizes count as flags, so that the run keeps them wherever it is resumed."""
+        return type(self)(self.presets, self.gpu_sizes | self.flags) if device == "cuda" else self
+
     def resolve(self) -> Hyperparams:
         return Hyperparams(**DATASET_DEFAULTS.get(self.get("dataset"), {}) | self.asked)
 
@@ -58,7 +74,7 @@ class Request:
         What flags gave the stored run (`flagged`) still wins over presets, so a run started with
         `--hps cifar10 --width 64` resumes with `--hps cifar10` alone.
         """
-        inherited = stored.values(Kind.MODEL, Kind.RECIPE, Kind.FREE)
+        inherited = stored.values(*STORED)
         old_flags = {name: value for name, value in inherited.items() if name in flagged}
         merged = type(self)(inherited | self.presets, old_flags | self.flags)
         changes = [

@@ -12,7 +12,8 @@ from vdvae_gamma.hps.layers import LayerSpec, parse_decoder, parse_encoder, pars
 class Kind(Enum):
     MODEL = auto()  # Defines what the weights mean, so it never changes.
     RECIPE = auto()  # Fixed for a run's training, but not for evaluating or fine-tuning its weights.
-    FREE = auto()  # Carried over on resume, and may be changed there.
+    SCHEDULE = auto()  # Shapes the result, but may be changed on resume.
+    FREE = auto()  # Logging and speed: carried over on resume, and may be changed there.
     LOCAL = auto()  # Belongs to one invocation on one machine, and is not stored with weights.
 
 
@@ -20,7 +21,8 @@ def _setting(kind: Kind, default: Any, help: str, **bounds: float) -> Any:
     return field(default=default, metadata={"kind": kind, "help": help, **bounds})
 
 
-MODEL, RECIPE, FREE, LOCAL = Kind
+MODEL, RECIPE, SCHEDULE, FREE, LOCAL = Kind
+STORED = MODEL, RECIPE, SCHEDULE, FREE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,7 @@ class Hyperparams:
     width: int = _setting(MODEL, 512, "channels of the trunk", least=1)
     custom_width_str: str = _setting(MODEL, "", "other widths, as resolution:width,...")
     bottleneck_multiple: float = _setting(MODEL, 0.25, "a block's middle width over its outer", above=0)
+    patch: int = _setting(MODEL, 1, "pixels a side that one position of the finest map covers", least=1)
     zdim: int = _setting(MODEL, 16, "latent channels of a layer", least=1)
     no_bias_above: int = _setting(MODEL, 64, "resolutions up to this start from a learned map", least=0)
     latent: Literal["gamma", "gaussian"] = _setting(MODEL, "gamma", "latent family; gaussian is VDVAE")
@@ -55,14 +58,19 @@ class Hyperparams:
     adam_beta2: float = _setting(RECIPE, 0.9, "decay of Adam's second moment", least=0, below=1)
     ema_rate: float = _setting(RECIPE, 0.999, "decay of the evaluated average of weights", least=0, below=1)
 
-    lr: float = _setting(FREE, 1.5e-4, "learning rate", least=0)
-    warmup_iters: int = _setting(FREE, 0, "steps of linear warm-up", least=0)
-    num_epochs: int = _setting(FREE, 10000, "length of the run", least=1)
+    optimizer: Literal["adamw", "apex", "muon"] = _setting(SCHEDULE, "adamw", "apex is NVIDIA's AdamW")
+    lr: float = _setting(SCHEDULE, 1.5e-4, "learning rate", least=0)
+    warmup_iters: int = _setting(SCHEDULE, 0, "steps of linear warm-up", least=0)
+    num_epochs: int = _setting(SCHEDULE, 10000, "length of the run", least=1)
+    num_steps: int | None = _setting(SCHEDULE, None, "length of the run, if it comes sooner", least=1)
+    num_minutes: float | None = _setting(SCHEDULE, None, "the same in time; --max_minutes then sets this", above=0)
+    lr_decay: Literal["drop", "linear"] = _setting(SCHEDULE, "drop", "tenfold at once, or to zero over the last 70%%")
     lr_drop_epoch: int | None = _setting(
-        FREE, None, "epoch at which the rate falls tenfold; unset: after 80%% of them; -1: never", least=-1
+        SCHEDULE, None, "epoch at which the rate drops; unset: after 80%% of the run; -1: never", least=-1
     )
-    grad_clip: float = _setting(FREE, 200.0, "largest gradient norm applied", above=0)
-    skip_threshold: float = _setting(FREE, 400.0, "skip updates from this gradient norm up; -1: off")
+    grad_clip: float = _setting(SCHEDULE, 200.0, "largest gradient norm applied", above=0)
+    skip_threshold: float = _setting(SCHEDULE, 400.0, "skip updates from this gradient norm up; -1: off")
+
     iters_per_print: int = _setting(FREE, 1000, "steps between log lines", least=1)
     iters_per_save: int = _setting(FREE, 10000, "steps between saves of latest-*", least=1)
     iters_per_ckpt: int = _setting(FREE, 25000, "steps between saves of iter-N-*", least=1)
@@ -73,7 +81,6 @@ class Hyperparams:
     num_images_visualize: int = _setting(FREE, 8, "columns of a sample grid; 0: no grids", least=0)
     num_variables_visualize: int = _setting(FREE, 6, "its rows of reconstructions", least=0)
     num_temperatures_visualize: int = _setting(FREE, 3, "its rows of samples", least=0, below=11)
-    optimizer: Literal["adamw", "apex"] = _setting(FREE, "adamw", "torch's fused AdamW, or NVIDIA's")
     precision: Literal["auto", "bf16", "fp32"] = _setting(FREE, "auto", "auto: bf16 on a GPU that has it")
     compile: Literal["auto", "on", "off"] = _setting(FREE, "auto", "compile the blocks; auto: on a GPU")
     cuda_graph: bool = _setting(FREE, True, "capture the step in a CUDA graph on a GPU")
@@ -97,6 +104,8 @@ class Hyperparams:
             _check_value(spec.name, getattr(self, spec.name), spec.type, dict(spec.metadata))
         if self.skip_threshold <= 0 and self.skip_threshold != -1:
             raise UserError(f"--skip_threshold must be positive, or -1 for off, not {self.skip_threshold}")
+        if self.lr_decay == "linear" and self.lr_drop_epoch is not None:
+            raise UserError("--lr_drop_epoch goes with --lr_decay drop")
         if self.likelihood == "logistic_mixture" and self.image_channels not in (1, 3):
             raise UserError("the logistic mixture needs --image_channels 1 or 3")
         self._check_architecture()
@@ -130,12 +139,12 @@ class Hyperparams:
 
     @property
     def resolution(self) -> int:
-        """The side of the map that the network sees: the image with its border."""
+        """The side of the network's finest map: the image with its border, in patches."""
         return self.encoder_specs[0].resolution
 
     @property
     def image_size(self) -> int:
-        return self.resolution - 2 * self.border
+        return self.resolution * self.patch - 2 * self.border
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

@@ -65,7 +65,7 @@ class Encoder(nn.Module):
     def __init__(self, H: Hyperparams) -> None:
         super().__init__()
         specs = H.encoder_specs
-        self.in_conv = conv(H.image_channels, H.width, kernel=3)
+        self.in_conv = conv(H.image_channels * H.patch**2, H.width, kernel=3)
         self.enc_blocks = nn.ModuleList(
             Residual(H.width_at(r), H.middle_width_at(r), r, gain=len(specs) ** -0.5) for r, _ in specs
         )
@@ -138,13 +138,13 @@ class OutNet(nn.Module):
     def __init__(self, H: Hyperparams) -> None:
         super().__init__()
         self.likelihood = likelihood_for(H)
-        self.out_conv = conv(H.width, self.likelihood.outputs)
-        self.border = H.border
+        self.out_conv = conv(H.width, H.patch**2 * self.likelihood.outputs)
+        self.patch, self.scored = H.patch, slice(H.border, H.border + H.image_size)
 
     def forward(self, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        if self.border:
-            x = x[..., self.border : -self.border, self.border : -self.border]
-        return pointwise_fp32(x * gain + bias, self.out_conv.weight, bias_of(self.out_conv)).movedim(1, -1)
+        patches = pointwise_fp32(x * gain + bias, self.out_conv.weight, bias_of(self.out_conv)).movedim(1, -1)
+        pixels = patches.unflatten(-1, (self.patch, self.patch, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2)
+        return pixels[:, self.scored, self.scored]
 
     def distortion_nats(self, output: Tensor, target: Tensor) -> Tensor:
         """-log p(x | z), [N]."""
@@ -221,6 +221,7 @@ class VAE(nn.Module):
         x = x.movedim(-1, 1)
         if self.H.border:
             x = F.pad(x, [self.H.border] * 4, value=-self.H.input_mean / self.H.input_std)
+        x = F.pixel_unshuffle(x, self.H.patch)
         with self._trunk():
             features = self.encoder(x.contiguous(memory_format=torch.channels_last))
         # Cast once here, or every layer would make and keep a copy of its own.

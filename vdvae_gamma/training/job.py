@@ -87,8 +87,8 @@ class Job:
         source = self.origin.weights
         if not (self.origin.resumed and source and source.settings):
             return []
-        old = source.settings.values(Kind.FREE) | {"ranks": self.started_at.ranks}
-        new = self.H.values(Kind.FREE) | {"ranks": self.ranks.size}
+        old = source.settings.values(Kind.SCHEDULE, Kind.FREE) | {"ranks": self.started_at.ranks}
+        new = self.H.values(Kind.SCHEDULE, Kind.FREE) | {"ranks": self.ranks.size}
         return [f"{name} from {old[name]} to {new[name]}" for name in new if old[name] != new[name]]
 
     def _describe_step(self) -> str:

@@ -29,7 +29,10 @@ def train(request: Request, resume: str | None, project: Project, ranks: Ranks, 
         run = None
         if ranks.leads and place.in_place:
             run = cleanup.enter_context(Run(place.folder).locked())
-        origin = Origin.resuming(place.checkpoint, request) if place.checkpoint else Origin.restoring(request)
+        if place.checkpoint:
+            origin = Origin.resuming(place.checkpoint, request)
+        else:
+            origin = Origin.restoring(request, ranks.from_first(lambda: ranks.device.type))
         job = Job(origin, project, ranks)
         del origin  # It holds a whole checkpoint.
         ranks.any(False)  # Every rank has read its files and found nothing wrong.

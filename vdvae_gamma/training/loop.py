@@ -64,9 +64,10 @@ class Trainer:
         self._signalled = self._stopping = self._forecast_given = False
         self._last_read = self._last_log = self._last_save = time.monotonic()
         self._lr, self._drawn_step = 0.0, at.step
+        self._clock_origin = time.monotonic() - at.seconds
 
     def train(self) -> None:
-        """Go on until the epochs end or something says stop, and save either way."""
+        """Go on until the run ends or something says stop, and save either way."""
         at, schedule = self.at, self.schedule
         if schedule.H.max_minutes:
             self.meter.deadline = time.monotonic() + 60 * schedule.H.max_minutes
@@ -95,6 +96,9 @@ class Trainer:
 
         # Clocks and signals differ between ranks, so these are decided together.
         now = time.monotonic()
+        at.seconds = now - self._clock_origin
+        if schedule.H.num_minutes:
+            at.seconds = self.ranks.mean(at.seconds)
         self._stopping, read, log, save = self.ranks.any(
             self._wants_to_stop(),
             now - self._last_read >= SECONDS_BETWEEN_READS or len(meter.unread) >= MOST_UNREAD_STEPS,
@@ -120,7 +124,7 @@ class Trainer:
             meter.show()
         if not self._forecast_given and (meter.since_start.steps >= 64 or meter.since_start.seconds > 10):
             self._forecast_given = True
-            last, every = self.schedule.last_step(at), self.schedule.H.iters_per_ckpt
+            last, every = meter.last_step(), self.schedule.H.iters_per_ckpt
             gigabytes = self.saver.expected_bytes(archives=last // every - at.step // every) / 1e9
             self.console.say(
                 f"at this speed the remaining {last - at.step:,} steps take {duration(meter.seconds_until(last))}, "

@@ -64,7 +64,7 @@ class Meter:
         tally, self.since_shown, at = self.since_shown, Tally(), self.at
         if not tally.steps:
             return
-        last = min(self.schedule.last_step(at), self.schedule.H.max_steps or math.inf)
+        last = min(self.last_step(), self.schedule.H.max_steps or math.inf)
         left = min(self.seconds_until(last), self.deadline - time.monotonic())
         speed = self._images_per_second(tally)
         self.console.progress(
@@ -73,6 +73,11 @@ class Meter:
             f"step {at.step:,}/{last:,}, {self.step.objective.name_statistics(tally.means())['bpd']:.4f} bpd, "
             f"{speed:,.{2 * (speed < 100)}f} images/s, {at.step - at.updates} skipped, {duration(max(0, left))} left",
         )
+
+    def last_step(self) -> int:
+        """Where the run ends, which is a forecast if its length is a time."""
+        in_time = max(0, self.schedule.seconds_left(self.at)) * self.since_start.steps / self.since_start.seconds
+        return int(min(self.schedule.last_step(self.at), self.at.step + in_time))
 
     def seconds_until(self, step: float) -> float:
         return (step - self.at.step) * self.since_start.seconds / self.since_start.steps

@@ -1,5 +1,6 @@
-"""AdamW on one flat buffer, from torch or from NVIDIA's apex, behind the same few methods."""
+"""Optimisers of one flat buffer: AdamW from torch or from NVIDIA's apex, and Muon. All keep Adam's state."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from vdvae_gamma.errors import UserError, first_line
 from vdvae_gamma.hps import Hyperparams
+from vdvae_gamma.training.flat import Layout
 
 
 class FusedAdamW:
@@ -59,5 +61,46 @@ class ApexAdamW(FusedAdamW):
         self.steps += 1
 
 
-def optimizer_for(weights: Tensor, H: Hyperparams) -> FusedAdamW:
+class Muon(FusedAdamW):
+    """A matrix moves along its orthogonalised momentum (Jordan et al., 2024), and all else as under AdamW.
+
+    AdamW's kernel runs on the whole buffer and keeps the momentum; the matrices' steps are then replaced.
+    """
+
+    def __init__(self, weights: Tensor, H: Hyperparams, layout: Layout) -> None:
+        super().__init__(weights, H)
+        self.wd, self.momentum = H.wd, H.adam_beta1
+        by_shape = defaultdict(list)  # Matrices of one shape are orthogonalised as a batch.
+        for name, places in layout.views(torch.arange(layout.size, device=weights.device)).items():
+            if name.endswith(".weight") and places.ndim > 1:
+                matrix = places.movedim(1, -1).flatten(1)
+                matrix = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+                by_shape[matrix.shape].append(matrix.flatten())
+        self.shapes = list(by_shape)
+        self.sizes = [sum(map(len, group)) for group in by_shape.values()]
+        self.places = torch.cat([matrix for group in by_shape.values() for matrix in group])
+
+    def update(self, divisor: Tensor, skip: Tensor) -> None:
+        assert self.weights.grad is not None
+        before, gradient = self.weights.take(self.places), self.weights.grad.take(self.places) / divisor
+        super().update(divisor, skip)
+        nesterov = gradient.lerp_(self.exp_avg.take(self.places), self.momentum)
+        groups = zip(nesterov.split(self.sizes), self.shapes, strict=True)
+        direction = torch.cat([_orthogonalised(group.view(-1, *shape)).flatten() for group, shape in groups])
+        moved = before - self.lr * direction.add_(before, alpha=self.wd)
+        self.weights.scatter_(0, self.places, torch.where(skip, before, moved))
+
+
+def _orthogonalised(wide: Tensor) -> Tensor:
+    """Push each matrix's singular values to about 1 by Newton-Schulz steps, and give it Adam's usual size."""
+    x = wide / torch.linalg.matrix_norm(wide, keepdim=True).clamp(min=1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x * (0.2 * wide.shape[-1] ** 0.5)  # A root mean square of 0.2, so one rate serves both (Liu et al., 2025).
+
+
+def optimizer_for(weights: Tensor, H: Hyperparams, layout: Layout) -> FusedAdamW:
+    if H.optimizer == "muon":
+        return Muon(weights, H, layout)
     return (ApexAdamW if H.optimizer == "apex" else FusedAdamW)(weights, H)

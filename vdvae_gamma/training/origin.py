@@ -30,7 +30,7 @@ class Origin:
         return cls(checkpoint.complete(request, {Kind.MODEL, Kind.RECIPE}), checkpoint, checkpoint, resumed=True)
 
     @classmethod
-    def restoring(cls, request: Request) -> Self:
+    def restoring(cls, request: Request, device: str) -> Self:
         """Either file of weights stands in for the other."""
         paths = [request.get(flag) for flag in ("restore_path", "restore_ema_path")]
         files = [Checkpoint.load(Path(path)) for path in dict.fromkeys(paths) if path]
@@ -38,7 +38,7 @@ class Origin:
             for flag in ("restore_optimizer_path", "restore_log_path"):
                 if request.get(flag):
                     raise UserError(f"--{flag} needs the weights too: add --restore_path")
-            return cls(request)
+            return cls(request.starting_on(device))
         for file in files:
             request = file.complete(request, {Kind.MODEL})
         return cls(request, files[0], files[-1])

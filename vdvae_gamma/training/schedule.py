@@ -1,5 +1,6 @@
 """What is due at each point of a run. All of it follows from the settings and the progress."""
 
+import math
 from dataclasses import dataclass
 
 from vdvae_gamma.checkpoints import Progress
@@ -7,6 +8,8 @@ from vdvae_gamma.data.batches import BatchStream
 from vdvae_gamma.hps import Hyperparams
 
 _EARLY_STEPS = {1} | {2**power for power in range(3, 14)}  # Where VDVAE also logs and draws samples.
+_SHARE_BEFORE_DROP = 0.8
+_SHARE_OF_LINEAR_DECAY = 0.7
 
 
 @dataclass(frozen=True)
@@ -15,8 +18,14 @@ class Schedule:
     stream: BatchStream
 
     def lr(self, at: Progress) -> float:
-        warm_up = min(1, (at.step + 1) / max(1, self.H.warmup_iters))
-        return self.H.lr * warm_up * (0.1 if at.epoch >= self.H.drop_epoch else 1)
+        H = self.H
+        rate = H.lr * min(1, (at.step + 1) / max(1, H.warmup_iters))
+        share = max(at.step / (H.num_steps or math.inf), at.seconds / self._seconds)
+        if H.lr_decay == "linear":
+            epochs = at.epoch + at.position / len(self.stream.images)
+            return rate * min(1, (1 - max(share, epochs / H.num_epochs)) / _SHARE_OF_LINEAR_DECAY)
+        dropped = at.epoch >= H.drop_epoch or (H.lr_drop_epoch is None and share >= _SHARE_BEFORE_DROP)
+        return rate * (0.1 if dropped else 1)
 
     def advance(self, at: Progress) -> None:
         at.step += 1
@@ -29,14 +38,23 @@ class Schedule:
             at.epoch, at.position = at.epoch + 1, 0
 
     def last_step(self, at: Progress) -> int:
-        """Where the epochs run out."""
+        """Where the epochs or steps run out."""
         if self.finished(at):
             return at.step
         later = (self.H.num_epochs - at.epoch - 1) * self.stream.steps_left_in_epoch(0)
-        return at.step + self.stream.steps_left_in_epoch(at.position) + later
+        last = at.step + self.stream.steps_left_in_epoch(at.position) + later
+        return min(last, self.H.num_steps or last)
+
+    def seconds_left(self, at: Progress) -> float:
+        """Infinite, unless the run's length is a time."""
+        return self._seconds - at.seconds
+
+    @property
+    def _seconds(self) -> float:
+        return 60 * (self.H.num_minutes or math.inf)
 
     def finished(self, at: Progress) -> bool:
-        return at.epoch >= self.H.num_epochs
+        return at.epoch >= self.H.num_epochs or at.step >= (self.H.num_steps or math.inf) or self.seconds_left(at) <= 0
 
     def at_max_steps(self, at: Progress) -> bool:
         return self.H.max_steps is not None and at.step >= self.H.max_steps
@@ -63,8 +81,13 @@ class Schedule:
 
     def describe(self, at: Progress) -> str:
         H = self.H
-        drop = f", a tenth from epoch {H.drop_epoch}" if H.drop_epoch < H.num_epochs else ""
-        return (
-            f"{H.num_epochs:,} epochs, {self.last_step(at):,} steps; "
-            f"rate {H.lr:g} after {H.warmup_iters} steps of warm-up{drop}"
-        )
+        length, drop = f"{H.num_epochs:,} epochs, {self.last_step(at):,} steps", ""
+        if H.num_minutes or H.num_steps:
+            length = f"{H.num_minutes:g} minutes" if H.num_minutes else f"{self.last_step(at):,} steps"
+        if H.lr_decay == "linear":
+            drop = f", falling to zero over the last {_SHARE_OF_LINEAR_DECAY:.0%}"
+        elif H.lr_drop_epoch is None and (H.num_minutes or H.num_steps):
+            drop = f", a tenth after {_SHARE_BEFORE_DROP:.0%} of the run"
+        elif H.drop_epoch < H.num_epochs:
+            drop = f", a tenth from epoch {H.drop_epoch}"
+        return f"{length}; rate {H.lr:g} after {H.warmup_iters} steps of warm-up{drop}"

@@ -30,7 +30,7 @@ class TrainingState:
         self.late_part, self.early_part = self.exchanged.tensor_split([flat.Layout(self.late).size])
         self._gradient_views = self.layout.views(self.gradients)
         self.weights.grad = self.gradients
-        self.optimizer = optimizer_for(self.weights, H)
+        self.optimizer = optimizer_for(self.weights, H, self.layout)
         self.updates = torch.zeros((), dtype=torch.int64, device=device)
 
     def collect_gradients(self, parameters: Mapping[str, nn.Parameter]) -> None:

@@ -1,0 +1,1 @@
+"""Measures on arrays. Nothing here needs torch or knows a model."""

@@ -1,0 +1,1 @@
+"""The paper's tables, with the results stored in runs beside its own."""

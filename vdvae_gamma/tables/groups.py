@@ -1,0 +1,99 @@
+"""Collects stored results into groups that differ only by seed."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vdvae_gamma.errors import UserError, reading
+from vdvae_gamma.runs import Run
+from vdvae_gamma.tables.paper import FID_EXTRACTOR, FID_SAMPLES, LIKELIHOOD_COLUMNS
+
+Result = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    """What the results of a group share."""
+
+    trained_on: str
+    measure: str
+    protocol: str
+    follows_paper: bool
+    latents: str
+    network: str
+    recipe: str
+    step: int  # 0 where seeds of one recipe end at different steps: the best validated, or a timed run's last.
+
+
+@dataclass(frozen=True)
+class Group:
+    kind: Kind
+    values: list[float]
+    steps: list[int]
+    runs: list[str]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.values)
+
+    @property
+    def spread(self) -> float | None:
+        return statistics.stdev(self.values) if len(self.values) > 1 else None
+
+
+def latents_name(latent: str, posterior: str = "weibull", heads: str = "default") -> str:
+    if latent == "gaussian":
+        return "Gaussian"
+    return f"gamma, {'Weibull' if posterior == 'weibull' else 'gamma'} posterior, {heads} heads"
+
+
+def group_results(paths: Iterable[Path]) -> list[Group]:
+    """A run counts with its last result under each protocol, and a seed counts once."""
+    by_kind: dict[Kind, dict[int, tuple[float, int, str]]] = defaultdict(dict)
+    for run in _runs(paths):
+        with reading(run.results_path, "stored results"):
+            results = [(_kind(result), result) for result in run.results() if result["recipe"]]
+            for kind, result in {(kind.measure, kind.protocol): (kind, result) for kind, result in results}.values():
+                by_kind[kind][result["training_seed"]] = float(result[kind.measure]), result["step"], run.folder.name
+    return [Group(kind, *map(list, zip(*seeds.values(), strict=True))) for kind, seeds in sorted(by_kind.items())]
+
+
+def _runs(paths: Iterable[Path]) -> list[Run]:
+    """A path is a run, one of its checkpoints, or a folder with runs below it."""
+    folders: list[Path] = []
+    for path in paths:
+        found = [path.parent] if path.is_file() else sorted(file.parent for file in path.glob("**/run.json"))
+        if not (found and Run(found[0]).is_ours()):
+            raise UserError(f"there is no run at {path}")
+        folders += found
+    return [Run(folder) for folder in dict.fromkeys(folder.resolve() for folder in folders)]
+
+
+def _kind(result: Result) -> Kind:
+    measure, protocol, follows_paper = _fid(result) if result["command"] == "fid" else _likelihood(result)
+    latents = latents_name(result["latent"], result["posterior"], result["heads"])
+    if result["weights"] == "training weights":
+        protocol += ", training weights"
+    network = f"{result['layers']} layers, {result['parameters']:,} parameters"
+    step = 0 if result["validated"] or result["timed"] else result["step"]
+    return Kind(result["trained_on"], measure, protocol, follows_paper, latents, network, result["recipe"], step)
+
+
+def _likelihood(result: Result) -> tuple[str, str, bool]:
+    measure, full_depth = "nats" if result["bits"] == 1 else "bpd", result["bits"] in (1, 8)
+    protocol = f"{result['dataset']} {result['split']}, n = {result['n']:,}, K = {result['iw_samples']:,}"
+    taken = result["dataset"], measure, result["n"], result["iw_samples"]
+    fair = result["split"] == "test" and result["dataset"] == result["trained_on"] and full_depth
+    protocol += "" if full_depth else f", {result['bits']} bits"
+    return measure, protocol, fair and taken in [column[1:] for column in LIKELIHOOD_COLUMNS]
+
+
+def _fid(result: Result) -> tuple[str, str, bool]:
+    protocol = (
+        f"{result['extractor']}, n = {result['n']:,}, t = {result['temperature']:g}, "
+        f"against {result['n_reference']:,} of {result['against']}"
+    )
+    taken = [result[key] for key in ("extractor", "n", "n_reference", "temperature", "trained_on", "against")]
+    return "fid", protocol, taken == [FID_EXTRACTOR, FID_SAMPLES, FID_SAMPLES, 1, "cifar10", "cifar10"]
