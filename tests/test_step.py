@@ -217,7 +217,8 @@ def test_the_round_trip_check_notices_one():
 
 
 @pytest.mark.parametrize(
-    ("changes", "actions"), [({}, 1), ({"accumulate": 2, "posterior": "gamma", "optimizer": "muon"}, 1), ({"optimizer": "apex"}, 3)]
+    ("changes", "actions"),
+    [({}, 1), ({"accumulate": 2, "posterior": "gamma", "optimizer": "muon"}, 1), ({"optimizer": "apex"}, 3)],
 )
 def test_a_replayed_step_equals_the_eager_one(taped, apex, changes, actions):
     replayed, eager = prepared_job(**changes), prepared_job(cuda_graph=False, **changes)

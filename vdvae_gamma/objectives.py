@@ -25,6 +25,7 @@ class Objective(Protocol):
 
     noise_size: int  # Uniform numbers an example.
     statistics_size: int
+    kl_weight: Tensor  # On the device, and set before each step. The statistics ignore it.
 
     def after_the_cuts(self) -> list[nn.Parameter]:
         """The parameters whose gradients are complete once the backward pass reaches the cuts."""
@@ -47,6 +48,7 @@ class Elbo:
         self.model = model
         self.noise_size = model.noise_size
         self.statistics_size = 2 + len(model.layer_units)
+        self.kl_weight = torch.ones((), device=model.device)
 
     def after_the_cuts(self) -> list[nn.Parameter]:
         return list(self.model.decoder.parameters())
@@ -58,7 +60,7 @@ class Elbo:
         record = self.model.infer(cut, noise)
         distortion, rate = self.model.loss_terms(record, target)
         statistics = torch.cat([torch.stack([distortion, rate]), record.kl_nats.mean(0)]).detach()
-        return Loss(distortion + rate, statistics, [(features[r], cut[r]) for r in features])
+        return Loss(distortion + self.kl_weight * rate, statistics, [(features[r], cut[r]) for r in features])
 
     def name_statistics(self, statistics: np.ndarray) -> dict[str, Any]:
         distortion, rate, *layer_kl = statistics.tolist()

@@ -12,11 +12,11 @@ _RECONSTRUCTION_TEMPERATURE = 0.1
 
 @torch.no_grad()
 def training_grid(model: VAE, originals: np.ndarray, H: Hyperparams) -> np.ndarray:
-    """VDVAE's rows: images, their reconstructions from ever more layers, then ever cooler samples."""
+    """Rows of images, their reconstructions from ever more layers up to all, then ever cooler samples."""
     n = len(originals)
     x, _ = model.preprocess(torch.from_numpy(originals))
     values = [layer.value for layer in model.infer(model.bottom_up(x), model.draw_noise(n)).layers]
-    depths = [len(values) * row // (H.num_variables_visualize + 1) for row in range(1, H.num_variables_visualize + 1)]
+    depths = np.ceil(np.linspace(0, len(values), H.num_variables_visualize + 1)[1:]).astype(int).tolist()
     rows = [originals]
     rows += [model.render(model.generate(n, values[:depth], _RECONSTRUCTION_TEMPERATURE)) for depth in depths]
     rows += [model.render(model.generate(n, t=1 - row / 10)) for row in range(H.num_temperatures_visualize)]

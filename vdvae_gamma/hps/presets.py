@@ -102,6 +102,49 @@ _FFHQ1024: Preset = {
     "num_variables_visualize": 0,
     "num_temperatures_visualize": 4,
 }
+_FAST: Preset = {
+    "num_minutes": 60.0,
+    "optimizer": "muon",
+    "lr_decay": "linear",
+    "warmup_iters": 20,
+    "adam_beta2": 0.99,
+    "wd": 0.01,
+    "ema_rate": 0.995,
+    "epochs_per_eval": 20,
+    "eval_limit": 1000,
+}
+_MNIST_FAST: Preset = {
+    **_FAST,
+    "dataset": "mnist",
+    "posterior": "gamma",
+    "border": 0,
+    "patch": 4,
+    "enc_blocks": "7x2",
+    "dec_blocks": "7x5",
+    "width": 64,
+    "bottleneck_multiple": 0.375,
+    "zdim": 2,
+    "n_batch": 32,
+    "lr": 6e-3,
+    "wd": 0.03,
+    "kl_warmup": 0.1,
+}
+_CIFAR10_FAST: Preset = {
+    **_FAST,
+    "dataset": "cifar10",
+    "patch": 2,
+    "enc_blocks": "16d2,8",
+    "dec_blocks": "8,16m8,16x3",
+    "width": 64,
+    "zdim": 6,
+    "num_mixtures": 1,
+    "n_batch": 16,
+    "lr": 3.5e-3,
+    "adam_beta1": 0.95,
+    "grad_clip": 3.0,
+    "skip_threshold": -1.0,
+    "kl_warmup": 0.4,
+}
 _DEMO: Preset = {
     "dataset": "digits",
     "enc_blocks": "8d2,4d2,2",
@@ -135,7 +178,32 @@ HPARAMS_REGISTRY: dict[str, Preset] = {
     "ffhq256": _FFHQ256,
     "ffhq1024": _FFHQ1024,
     "vdvae_cifar10": {**_VDVAE, "latent": "gaussian", "lr_drop_epoch": -1},
+    "mnist_fast": _MNIST_FAST,
+    "cifar10_fast": _CIFAR10_FAST,
     "paper": {"heads": "paper"},
 }
 
-GPU_SIZES: dict[str, Preset] = {}
+# The fast presets are sized for a CPU. A new run on a GPU takes these instead, which are not yet tuned.
+GPU_SIZES: dict[str, Preset] = {
+    "mnist_fast": {
+        "patch": 2,
+        "enc_blocks": "14x2,14d2,7x4",
+        "dec_blocks": "7x8,14m7,14x3",
+        "width": 128,
+        "bottleneck_multiple": 0.5,
+        "n_batch": 256,
+        "lr": 3e-3,
+        "epochs_per_eval": 10,
+    },
+    "cifar10_fast": {
+        "enc_blocks": "16x3,16d2,8x2,8d2,4x2",
+        "dec_blocks": "4x2,8m4,8x3,16m8,16x13",
+        "width": 192,
+        "bottleneck_multiple": 0.334,
+        "num_mixtures": 5,
+        "n_batch": 128,
+        "lr": 2e-3,
+        "kl_warmup": 0.1,
+        "epochs_per_eval": 10,
+    },
+}

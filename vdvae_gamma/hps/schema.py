@@ -68,6 +68,9 @@ class Hyperparams:
     lr_drop_epoch: int | None = _setting(
         SCHEDULE, None, "epoch at which the rate drops; unset: after 80%% of the run; -1: never", least=-1
     )
+    kl_warmup: float = _setting(
+        SCHEDULE, 0.0, "share of the run over which the KL's weight rises from 0.1 to 1", least=0, below=1
+    )
     grad_clip: float = _setting(SCHEDULE, 200.0, "largest gradient norm applied", above=0)
     skip_threshold: float = _setting(SCHEDULE, 400.0, "skip updates from this gradient norm up; -1: off")
 

@@ -1,9 +1,8 @@
 """The training loop. It knows a step, a batch stream and the ranks, and nothing of models or flags."""
 
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ from vdvae_gamma.checkpoints import Progress
 from vdvae_gamma.console import Console, duration
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.runs import Run
+from vdvae_gamma.signals import noting_signals
 from vdvae_gamma.training.meter import Meter
 from vdvae_gamma.training.saving import Saver
 from vdvae_gamma.training.schedule import Schedule
@@ -61,7 +61,8 @@ class Trainer:
         self.step, self.schedule, self.monitor, self.saver = step, schedule, monitor, saver
         self.run, self.console, self.at, self.ranks = run, console, at, step.ranks
         self.meter = Meter(step, schedule, console, at)
-        self._signalled = self._stopping = self._forecast_given = False
+        self._signals: list[int] = []
+        self._stopping = self._forecast_given = False
         self._last_read = self._last_log = self._last_save = time.monotonic()
         self._lr, self._drawn_step = 0.0, at.step
         self._clock_origin = time.monotonic() - at.seconds
@@ -71,7 +72,7 @@ class Trainer:
         at, schedule = self.at, self.schedule
         if schedule.H.max_minutes:
             self.meter.deadline = time.monotonic() + 60 * schedule.H.max_minutes
-        with self._catching_signals():
+        with noting_signals(self._signals), closing(self.console):
             self._save()
             while not self._stopping:
                 if schedule.validates(at):
@@ -84,14 +85,15 @@ class Trainer:
             self._log()
             self.meter.show()
             self._save()
-            if not self._signalled:
+            if not self._signals:
                 self._draw()
 
     def _take_step(self) -> None:
         at, schedule, meter = self.at, self.schedule, self.meter
         meter.before_step()
         self._lr = schedule.lr(at)
-        meter.unread.append(self.step(schedule.stream.batch(at.epoch, at.position), at.step, self._lr))
+        batch = schedule.stream.batch(at.epoch, at.position)
+        meter.unread.append(self.step(batch, at.step, self._lr, schedule.kl_weight(at)))
         schedule.advance(at)
 
         # Clocks and signals differ between ranks, so these are decided together.
@@ -184,19 +186,4 @@ class Trainer:
             self.run.log(type=kind, model=self.run.folder.name, epoch=self.at.epoch, step=self.at.step, **fields)
 
     def _wants_to_stop(self) -> bool:
-        return self._signalled or time.monotonic() >= self.meter.deadline
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """Only take note, so that the step under way ends whole and on every rank."""
-
-        def note(*_: object) -> None:
-            self._signalled = True
-
-        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            self.console.close()
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return bool(self._signals) or time.monotonic() >= self.meter.deadline

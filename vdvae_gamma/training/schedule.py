@@ -10,6 +10,7 @@ from vdvae_gamma.hps import Hyperparams
 _EARLY_STEPS = {1} | {2**power for power in range(3, 14)}  # Where VDVAE also logs and draws samples.
 _SHARE_BEFORE_DROP = 0.8
 _SHARE_OF_LINEAR_DECAY = 0.7
+_FIRST_KL_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,21 @@ class Schedule:
     def lr(self, at: Progress) -> float:
         H = self.H
         rate = H.lr * min(1, (at.step + 1) / max(1, H.warmup_iters))
-        share = max(at.step / (H.num_steps or math.inf), at.seconds / self._seconds)
         if H.lr_decay == "linear":
-            epochs = at.epoch + at.position / len(self.stream.images)
-            return rate * min(1, (1 - max(share, epochs / H.num_epochs)) / _SHARE_OF_LINEAR_DECAY)
-        dropped = at.epoch >= H.drop_epoch or (H.lr_drop_epoch is None and share >= _SHARE_BEFORE_DROP)
-        return rate * (0.1 if dropped else 1)
+            return rate * min(1, (1 - self._share_done(at)) / _SHARE_OF_LINEAR_DECAY)
+        late = H.lr_drop_epoch is None and self._share_of_steps_or_time(at) >= _SHARE_BEFORE_DROP
+        return rate * (0.1 if late or at.epoch >= H.drop_epoch else 1)
+
+    def kl_weight(self, at: Progress) -> float:
+        warm_up = min(1, self._share_done(at) / self.H.kl_warmup) if self.H.kl_warmup else 1
+        return 1 - (1 - warm_up) * (1 - _FIRST_KL_WEIGHT)
+
+    def _share_done(self, at: Progress) -> float:
+        epochs = at.epoch + at.position / len(self.stream.images)
+        return max(epochs / self.H.num_epochs, self._share_of_steps_or_time(at))
+
+    def _share_of_steps_or_time(self, at: Progress) -> float:
+        return max(at.step / (self.H.num_steps or math.inf), at.seconds / self._seconds)
 
     def advance(self, at: Progress) -> None:
         at.step += 1
@@ -90,4 +100,5 @@ class Schedule:
             drop = f", a tenth after {_SHARE_BEFORE_DROP:.0%} of the run"
         elif H.drop_epoch < H.num_epochs:
             drop = f", a tenth from epoch {H.drop_epoch}"
-        return f"{length}; rate {H.lr:g} after {H.warmup_iters} steps of warm-up{drop}"
+        kl = f"; the KL has its full weight after {H.kl_warmup:.0%} of the run" if H.kl_warmup else ""
+        return f"{length}; rate {H.lr:g} after {H.warmup_iters} steps of warm-up{drop}{kl}"

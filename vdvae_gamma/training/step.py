@@ -37,7 +37,7 @@ class Step:
         self._generator = torch.Generator(ranks.device)
         self._program: list[capture.Action] = [partial(capture.run, self._work)]
 
-    def __call__(self, batch: np.ndarray, step: int, lr: float) -> Tensor:
+    def __call__(self, batch: np.ndarray, step: int, lr: float, kl_weight: float = 1.0) -> Tensor:
         """Give [gradient norm, 1 if applied, *statistics], still on the device, and alike on all ranks."""
         host = torch.from_numpy(batch)
         self.batch.copy_(host.pin_memory() if self.batch.is_cuda else host, non_blocking=True)
@@ -45,6 +45,7 @@ class Step:
         self.noise.uniform_(generator=self._generator.manual_seed(derive_seed(Stream.TRAINING_NOISE, *key)))
         seed_device(self.ranks.device, derive_seed(Stream.USER_LAYERS, *key))
         self.state.optimizer.lr.fill_(lr)
+        self.objective.kl_weight.fill_(kl_weight)
         for action in self._program:
             action()
         return self.outcome.clone()
