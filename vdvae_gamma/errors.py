@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-class UserError(Exception):
+class UserError(ValueError):
     """Something the user can put right. The message says what, and how."""
 
 

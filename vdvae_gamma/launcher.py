@@ -59,7 +59,7 @@ def current_launch() -> Launch:
     return Launch()
 
 
-def _mpi_world(launch: Launch) -> "MPI.Intracomm":
+def mpi_world(launch: Launch) -> "MPI.Intracomm":
     """Refuses wherever each process would take itself for rank 0."""
     try:
         import mpi4py
@@ -87,7 +87,7 @@ def _mpi_world(launch: Launch) -> "MPI.Intracomm":
 
 def meet_over_mpi(launch: Launch, port: int) -> tuple[str, int, socket.socket | None]:
     """Agree on a host and a port. Rank 0 also gets the socket that listens there."""
-    world = _mpi_world(launch)
+    world = mpi_world(launch)
     one_host = len(set(world.allgather(socket.gethostname()))) == 1
     if one_host:  # Open nothing to the network. Interface 1 is the loopback.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))

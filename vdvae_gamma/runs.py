@@ -55,7 +55,9 @@ class Run:
             lock.release()
 
     def _is_free(self) -> bool:
-        return not any(any(self.folder.glob(pattern)) for pattern in ("run.json", "log.*", "*.th", "samples-*"))
+        return not any(
+            any(self.folder.glob(pattern)) for pattern in ("run.json", "log.*", "*.th", "*.npz", "samples-*")
+        )
 
     def is_ours(self) -> bool:
         return (self.folder / "run.json").exists()

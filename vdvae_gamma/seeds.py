@@ -15,6 +15,11 @@ class Stream(IntEnum):
     EVALUATION_PIXELS = 4
     EVALUATION_NOISE = 5
     SAMPLES = 6
+    GBN_START = 7
+    GBN_SWEEP = 8
+    GBN_FROZEN = 9
+    GBN_BATCH = 10
+    TOKEN_SPLIT = 11
 
 
 def derive_seed(stream: Stream, *key: int) -> int:

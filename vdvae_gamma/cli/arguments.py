@@ -1,9 +1,15 @@
 """Arguments that several commands share."""
 
+from __future__ import annotations
+
 import argparse
 import math
+from typing import TYPE_CHECKING, Any
 
 from vdvae_gamma.hps import Kind, names_of
+
+if TYPE_CHECKING:
+    from vdvae_gamma.data.corpora import Reader
 
 RUN_HELP = "a run folder (its best validated EMA weights, else its latest) or a checkpoint"
 MODEL_FLAGS = [*names_of(Kind.MODEL), "dataset", "seed", "n_batch", "device", "precision", "compile"]
@@ -29,7 +35,23 @@ def add_temperature(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--temperature", type=temperature, default=1.0, metavar="T", help="lower is smoother [1]")
 
 
-def positive(word: str) -> int:
-    if not word.isdecimal() or int(word) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {word!r}")
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--column", metavar="NAME", help="a table's or JSON's text, or a .mat's matrix [text]")
+    parser.add_argument("--documents_in", choices=["rows", "columns"], help="of a .mat's matrix")
+    parser.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="of text, such as cp1252 [UTF-8]")
+
+
+def reader_for(args: argparse.Namespace, **more: Any) -> Reader:
+    from vdvae_gamma.data.corpora import Reader
+
+    return Reader(column=args.column, documents_in=args.documents_in, encoding=args.encoding, **more)
+
+
+def natural(word: str, least: int = 0) -> int:
+    if not word.isdecimal() or int(word) < least:
+        raise argparse.ArgumentTypeError(f"must be a whole number from {least} up, not {word!r}")
     return int(word)
+
+
+def positive(word: str) -> int:
+    return natural(word, least=1)
