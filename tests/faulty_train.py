@@ -14,9 +14,9 @@ fault, when, *flags = sys.argv[1:]
 honest, launch = Step.__call__, current_launch()
 
 
-def faulty(self, batch, step, lr):
+def faulty(self, batch, step, *schedule):
     if step != int(when) or launch.rank != launch.size - 1:
-        return honest(self, batch, step, lr)
+        return honest(self, batch, step, *schedule)
     if fault == "raise":
         raise OSError("the disk caught fire")
     if fault == "drift":
@@ -26,8 +26,8 @@ def faulty(self, batch, step, lr):
     elif fault == "nan":
         hook = self.objective.model.encoder.in_conv.register_forward_hook(lambda module, x, y: y * torch.nan)
         with hook:
-            return honest(self, batch, step, lr)
-    return honest(self, batch, step, lr)
+            return honest(self, batch, step, *schedule)
+    return honest(self, batch, step, *schedule)
 
 
 Step.__call__ = faulty
