@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, help="draw a tree as .png, .svg or .pdf; for images, tiles as .png")
     add("--roots", type=unit, nargs="+", metavar="LAYER.RANK", help="of the tree [the top layer's first unit]")
     add("--threshold", type=float, default=3.0, metavar="X", help="draw links of X times the even weight [3]")
+    add("--branches", type=positive, default=4, metavar="N", help="but at most this many from a unit [4]")
     add("--corpus", type=Path, metavar="PATH", help="measure each layer's coherence on these documents")
     add_reading(parser)
     add_json(parser)
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace, project: Project) -> None:
     elif args.out:
         if args.imagine:
             raise UserError("imagined documents are printed: leave out --out")
-        draw_tree(args.out, network, names, args.roots or [(len(ranked), 1)], args.threshold, args.words)
+        draw_tree(args.out, network, names, args.roots or [(len(ranked), 1)], args.threshold, args.branches, args.words)
     elif args.imagine:
         print("\n".join(" ".join(top_words(rates, names, args.words)) for rates in ranked[0]))
     else:

@@ -32,7 +32,13 @@ def draw_tiles(path: Path, layers: list[np.ndarray], image_shape: tuple[int, ...
 
 
 def draw_tree(
-    path: Path, network: Network, vocabulary: list[str], roots: list[tuple[int, int]], threshold: float, words: int
+    path: Path,
+    network: Network,
+    vocabulary: list[str],
+    roots: list[tuple[int, int]],
+    threshold: float,
+    branches: int,
+    words: int,
 ) -> None:
     """`roots` are (layer, rank), counting from 1 as printed. The top layer is on the left."""
     from matplotlib.figure import Figure
@@ -43,10 +49,10 @@ def draw_tree(
         if layer > len(network.phi) or rank > network.widths[layer - 1]:
             raise UserError(f"there is no unit {layer}.{rank}: the widths are {network.widths}")
     units = [(layer - 1, int(network.ranking(layer - 1)[rank - 1])) for layer, rank in roots]
-    links = sorted({link for layer, unit in units for link in network.links(layer, [unit], threshold)})
+    links = sorted({link for layer, unit in units for link in network.links(layer, [unit], threshold, branches)})
     heights = _arrange(units, links)
     if (rows := max(map(len, heights.values()))) > MAX_TREE_ROWS:
-        raise UserError(f"the tree has {rows} units in a layer, and {MAX_TREE_ROWS} fit: raise --threshold")
+        raise UserError(f"the tree has {rows} units in a layer, and {MAX_TREE_ROWS} fit: lower --branches")
 
     labels = {}
     for layer, column in heights.items():

@@ -38,13 +38,17 @@ class Network:
     def ranking(self, layer: int) -> np.ndarray:
         return np.argsort(-self.weights[layer], kind="stable")
 
-    def links(self, layer: int, roots: list[int], threshold: float) -> list[tuple[int, int, int, float]]:
-        """The trees below `roots`, as (layer, parent, child, weight). A link is `threshold` times the even weight."""
+    def links(self, layer: int, roots: list[int], threshold: float, most: int) -> list[tuple[int, int, int, float]]:
+        """The trees below `roots`, as (layer, parent, child, weight).
+
+        A unit keeps its `most` heaviest links, of those above `threshold` times the even weight.
+        """
         found = []
         for above in range(layer, 0, -1):
             phi = self.phi[above]
             for parent in roots:
-                children = np.flatnonzero(phi[:, parent] > threshold / len(phi)).tolist()
+                heaviest = np.argsort(-phi[:, parent])[:most]
+                children = heaviest[phi[heaviest, parent] > threshold / len(phi)].tolist()
                 found += [(above, parent, child, float(phi[child, parent])) for child in children]
             roots = sorted({child for at, _, child, _ in found if at == above})
         return found
