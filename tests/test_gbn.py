@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 from vdvae_gamma import GammaBeliefNetwork
@@ -214,3 +215,13 @@ def test_image_factors_are_drawn_as_tiles(cli):
 
 def test_the_demo_needs_no_file(cli):
     assert cli("gbn", "demo", "--widths", 4, "--sweeps", 1, "--json").json()["documents"] > 500
+
+
+@pytest.mark.parametrize("exponent", [-3, 2, 9])
+def test_the_classifier_agrees_with_liblinear(exponent):
+    generator = np.random.default_rng(0)
+    features = generator.dirichlet(np.full(12, 0.3), 3000)
+    labels = (features @ generator.normal(size=(12, 5)) + generator.normal(0, 0.3, (3000, 5))).argmax(1)
+    theirs = OneVsRestClassifier(LogisticRegression(C=2.0**exponent, solver="liblinear", fit_intercept=False))
+    predicted = theirs.fit(features[:1000], labels[:1000]).predict(features[1000:])
+    assert accuracy((features[:1000], labels[:1000]), (features[1000:], predicted), [exponent]) > 0.99

@@ -1,12 +1,13 @@
 """The mathematics of the linear network, against formulas and against its own prior."""
 
+import numba
 import numpy as np
 import pytest
 from scipy import special, stats
 from scipy.sparse import csr_array
 
 from vdvae_gamma.data.counts import as_counts
-from vdvae_gamma.gbn import draws
+from vdvae_gamma.gbn import draws, lanes
 from vdvae_gamma.gbn.chain import Chain
 from vdvae_gamma.gbn.documents import Documents
 from vdvae_gamma.gbn.minibatch import simplex_step
@@ -51,9 +52,33 @@ def test_the_positive_bessel(generator, h):
     assert_frequencies([draws.positive_bessel(generator, h) for _ in range(4000)], probabilities)
 
 
+def gamma_draws(generator, shape):
+    values, counts = np.empty((4000, 101), np.float32), np.full((4000, 101), int(shape), np.int32)
+    draws.gamma(generator, counts, np.full((1, 101), shape % 1, np.float32), np.ones(4000), values)
+    return values.ravel()
+
+
+@pytest.mark.parametrize("shape", [0.3, 2.5, 1e3, 1e7])
+def test_gamma_draws_have_the_right_quantiles_and_no_correlation(generator, shape):
+    quantiles = stats.gamma.cdf(gamma_draws(generator, shape).astype(float), shape)
+    edges = np.array([0, 1e-4, 1e-3, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 0.999, 0.9999, 1])
+    assert_frequencies(np.searchsorted(edges, quantiles), np.diff(edges))
+    assert abs(np.corrcoef(quantiles[1:], quantiles[:-1])[0, 1]) < 0.008
+
+
+@pytest.mark.parametrize("width", [1, 5, 16, 17, 50, 300])
+def test_a_unit_is_picked_in_proportion_to_its_weight(generator, width):
+    counts, factors = generator.integers(5, size=(3, width), dtype=np.int32), generator.random((2, width), np.float32)
+    weights, table = (counts[2] + 0.25) * factors[1], lanes.new_table(width)
+    total = numba.njit(lambda *each: lanes.weigh(each[0], 2, 0.25, each[1], 1, each[2]))(counts, factors, table)
+    picks = [lanes.pick(table, width, target) for target in np.linspace(0, total, 20_001, dtype=np.float32)]
+    assert total == pytest.approx(weights.sum(), rel=1e-5)
+    assert np.bincount(picks, minlength=width) / 20_001 == pytest.approx(weights / weights.sum(), abs=1.5e-4)
+
+
 @pytest.mark.parametrize("shape", [1e-4, 0.05, 0.5, 0.99, 1.0, 7.0])
 def test_gamma_draws_follow_the_distribution_above_their_floor(generator, shape):
-    values = draws.standard_gamma(generator, np.full(400_000, shape, np.float32))
+    values = gamma_draws(generator, shape)
     edges = np.array([0, 1e-19, 1e-8, 1e-3, 0.1, 0.5, 1, 1.5, 3, 8, np.inf])
     assert values.min() > 0
     assert_frequencies(np.searchsorted(edges, values), np.diff(stats.gamma.cdf(edges, shape)))
@@ -89,7 +114,10 @@ def chain_from_the_prior(generator, sampler, seed):
         chain.by_unit.append(np.zeros(phi[layer].shape, np.int32))
     documents.counts[0][:], documents.value_rate[:] = tokens.sum(1), value_rate
     if chain.tokens:
-        chain.tokens.labels[:] = np.repeat(np.tile([0, 1], 9), tokens.ravel())
+        # A word's tokens are in random order under the prior, and not sorted by topic.
+        chain.tokens.labels[:] = np.concatenate(
+            [generator.permutation(np.repeat([0, 1], n)) for n in tokens.reshape(9, 2)]
+        )
     chain.r, chain.gamma0, chain.c0 = r, gamma0, c0
     chain.refresh()
     return chain
@@ -133,7 +161,7 @@ def test_the_authors_order_does_not(monkeypatch):
         downward(self, generator, shared, settling=True)
 
     monkeypatch.setattr(Documents, "downward", rates_first)
-    assert largest_drift("poisson", 2500) > 4
+    assert largest_drift("poisson", 7500) > 4
 
 
 def started(counts, collapsed, widths, priors=MILD):

@@ -7,13 +7,13 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn.documents import SETTLING_SWEEPS, Documents, Parameters, Sums
-from vdvae_gamma.gbn.draws import TINY, standard_gamma
+from vdvae_gamma.gbn.draws import TINY, fast_generator, gamma
 from vdvae_gamma.gbn.kernels import add_tables
-from vdvae_gamma.gbn.network import Arrays, Network, normalised
+from vdvae_gamma.gbn.network import Arrays, Network, copy_into, normalised
 from vdvae_gamma.gbn.settings import Priors
 from vdvae_gamma.gbn.tokens import Tokens
 from vdvae_gamma.gbn.workers import Workers, split
-from vdvae_gamma.seeds import Stream, numpy_generator
+from vdvae_gamma.seeds import Stream
 
 
 class Chain:
@@ -34,7 +34,7 @@ class Chain:
         return Parameters(self.phi, self.r, self.link, self.priors)
 
     def add_layer(self, width: int) -> None:
-        generator = numpy_generator(Stream.GBN_START, self.seed, len(self.phi))
+        generator = fast_generator(Stream.GBN_START, self.seed, len(self.phi))
         below = len(self.r) or self.vocabulary
         self.documents.add_layer(width)
         self.by_unit.append(np.zeros((below, width), np.int32))
@@ -58,7 +58,7 @@ class Chain:
     def sweep(self, workers: Workers) -> None:
         parts, tokens = self.parts, self.tokens
         streams = max(len(parts), tokens.groups if tokens else 0)
-        generators = [numpy_generator(Stream.GBN_SWEEP, self.seed, self.sweeps, block) for block in range(streams)]
+        generators = [fast_generator(Stream.GBN_SWEEP, self.seed, self.sweeps, block) for block in range(streams)]
         if tokens:
             shape, counts = self.documents.shape(0, self.r), self.documents.counts[0]
             tokens.relabel(generators, workers, self.priors.eta, shape, counts, self.by_unit[0])
@@ -77,11 +77,12 @@ class Chain:
 
     def _draw_phi(self, layer: int, generators: list[Generator], workers: Workers) -> None:
         phi, counts = self.phi[layer], self.by_unit[layer]
+        eta = np.full((1, phi.shape[1]), self.priors.eta, np.float32)
         pieces = split(len(phi), min(len(generators), math.ceil(phi.size / 50_000)))
 
         def draw(piece: int, _: int) -> None:
-            shape = np.add(counts[pieces[piece]], self.priors.eta, dtype=np.float32)
-            phi[pieces[piece]] = standard_gamma(generators[piece], shape)
+            rows = pieces[piece]
+            gamma(generators[piece], counts[rows], eta, np.ones(rows.stop - rows.start), phi[rows])
 
         workers.map(draw, len(pieces))
         normalised(phi)
@@ -89,7 +90,7 @@ class Chain:
     def _draw_top(self, generator: Generator, counts: np.ndarray) -> None:
         """γ₀ with r integrated out, then r, then c₀."""
         exposure, width, thinned = self.documents.exposures()[-1].sum(), len(self.r), np.zeros(1, np.int64)
-        add_tables(generator, counts[:, None], np.array([self.gamma0 / width]), thinned)
+        add_tables(generator, counts[:, None], np.array([self.gamma0 / width]), thinned, np.empty(1, np.uint32))
         shape, rate = self.priors.gamma0
         self.gamma0 = max(generator.gamma(shape + thinned[0]) / (rate + math.log1p(exposure / self.c0)), TINY)
         self.r = (generator.gamma(self.gamma0 / width + counts) / (self.c0 + exposure)).clip(TINY).astype(np.float32)
@@ -136,8 +137,7 @@ class Chain:
         """On a chain that has no layers yet."""
         for width in stored["widths"].tolist():
             self.add_layer(width)
-        for name, array in self.state().items():
-            array[:] = stored[name]
+        copy_into(self.state(), stored)
         self.gamma0, self.c0, sweeps, settled_at = stored["scalars"].tolist()
         self.sweeps, self.settled_at = int(sweeps), int(settled_at)
         self.refresh()

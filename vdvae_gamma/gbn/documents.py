@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn import kernels
-from vdvae_gamma.gbn.draws import TINY, standard_gamma
+from vdvae_gamma.gbn.draws import TINY, gamma
 from vdvae_gamma.gbn.network import Network
 from vdvae_gamma.gbn.settings import Priors
 
@@ -109,18 +109,18 @@ class Documents:
     def upward(self, generator: Generator, shared: Parameters, sums: Sums) -> None:
         """Pass counts up through the layers, and add them to `sums`."""
         phi, theta, counts, data = shared.phi, self.theta, self.counts, self.data
+        used = np.empty(max(each.shape[1] for each in phi), np.uint32)
         if data is not None:
-            counts[0].fill(0)
             link, matrix = kernels.Link[shared.link.upper()].value, (data.indptr, data.indices, data.data)
-            kernels.deal_data(generator, link, *matrix, self.value_rate, phi[0], theta[0], counts[0], sums.by_unit[0])
+            pile = kernels.Pile.onto(counts[0], sums.by_unit[0])
+            kernels.deal_data(generator, link, *matrix, self.value_rate, phi[0], theta[0], pile)
             if shared.link == "real":
                 shape, rate = shared.priors.value_rate
                 self.value_rate[:] = generator.gamma(shape + counts[0].sum(1)) / (rate + data.sum(1))
         for t in range(1, len(phi)):
-            counts[t].fill(0)
-            below = counts[t - 1], self.shapes[t - 1]
-            kernels.deal_upward(generator, *below, phi[t], theta[t], counts[t], sums.by_unit[t])
-        kernels.add_tables(generator, counts[-1], shared.r, sums.top)
+            pile = kernels.Pile.onto(counts[t], sums.by_unit[t])
+            kernels.deal_upward(generator, counts[t - 1], phi[t], theta[t], pile, used)
+        kernels.add_tables(generator, counts[-1], shared.r, sums.top, used)
 
     def downward(self, generator: Generator, shared: Parameters, settling: bool = False) -> None:
         """Draw θ from the top down, and only then the rates.
@@ -147,9 +147,7 @@ class Documents:
             self.c[t][:] = np.maximum(generator.gamma(shape + totals[t]) / (rate + totals[t - 1]), 1 / _RATE_LIMIT)
 
     def _draw_theta(self, layer: int, generator: Generator, r: np.ndarray, q: np.ndarray) -> None:
-        theta = standard_gamma(generator, np.add(self.counts[layer], self.shape(layer, r), dtype=np.float32))
-        theta *= (1 / (self.c[layer] + q)).astype(np.float32)[:, None]
-        np.maximum(theta, TINY, out=self.theta[layer])
+        gamma(generator, self.counts[layer], self.shape(layer, r), 1 / (self.c[layer] + q), self.theta[layer])
 
     def _update_shape(self, layer: int, phi: list[np.ndarray]) -> None:
         shape = np.matmul(self.theta[layer + 1], phi[layer + 1].T, out=self.shapes[layer])

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn.documents import SETTLING_SWEEPS, Documents, Parameters, Sums
+from vdvae_gamma.gbn.draws import fast_generator
 from vdvae_gamma.gbn.heldout import HeldOut
 from vdvae_gamma.gbn.network import Network
 from vdvae_gamma.gbn.settings import Priors
 from vdvae_gamma.gbn.workers import Workers, split
 from vdvae_gamma.metrics.perplexity import perplexity
-from vdvae_gamma.seeds import Stream, numpy_generator
+from vdvae_gamma.seeds import Stream
 
 _DOCUMENTS_A_BLOCK = 256
 
@@ -52,7 +53,7 @@ class Frozen:
         return perplexity(score.log_likelihood(), heldout)
 
     def _states(self, data: csr_array, block: int) -> Iterator[np.ndarray]:
-        network, generator = self.network, numpy_generator(Stream.GBN_FROZEN, self.seed, block)
+        network, generator = self.network, fast_generator(Stream.GBN_FROZEN, self.seed, block)
         shared, sums = Parameters(network.phi, network.r, network.link, Priors()), Sums.unwanted(network.phi)
         documents = Documents.starting(data, network)
         for sweep in range(self.sweeps):

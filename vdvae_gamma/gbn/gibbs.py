@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn.chain import Chain
 from vdvae_gamma.gbn.heldout import HeldOut
-from vdvae_gamma.gbn.network import Arrays, Outcome
+from vdvae_gamma.gbn.network import Arrays, Outcome, copy_into
 from vdvae_gamma.gbn.settings import Priors, Settings
 from vdvae_gamma.gbn.workers import Workers
 from vdvae_gamma.metrics.perplexity import perplexity
@@ -22,8 +22,7 @@ class GibbsFit:
         self.burn_in = settings.sweeps * 2 // 3 if settings.depth else settings.sweeps // 2
         if stored:
             self.chain.restore(stored)
-            for name, array in self._heldout_state().items():
-                array[:] = stored[name]
+            copy_into(self._heldout_state(), stored)
         else:
             for width in settings.widths:
                 self.chain.add_layer(width)

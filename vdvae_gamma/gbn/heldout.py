@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn.kernels import add_rates
+from vdvae_gamma.gbn.lanes import new_table
 from vdvae_gamma.metrics.perplexity import log_likelihood
 
 
@@ -13,7 +14,8 @@ class HeldOut:
 
     def add(self, rows: slice, phi: np.ndarray, theta: np.ndarray) -> None:
         """One state of those rows. Threads may add different rows at once."""
-        add_rates(self.counts.indptr[rows.start : rows.stop + 1], self.counts.indices, phi, theta, self.rates)
+        starts = self.counts.indptr[rows.start : rows.stop + 1]
+        add_rates(starts, self.counts.indices, phi, theta, self.rates, new_table(phi.shape[1]))
         self.totals[rows] += theta.sum(1)
 
     def log_likelihood(self) -> float:

@@ -33,7 +33,7 @@ class Job:
     stages: list[dict[str, Any]] = field(default_factory=list)  # What each finished stage measured.
 
     def start(self, stored: tuple[dict[str, Any], Arrays] | None) -> Fit:
-        self._digest = self.team.from_first(lambda: _digest(self.corpus.counts, self.heldout))
+        self._digest = self.team.from_first(lambda: _digest(self.corpus.vocabulary, self.corpus.counts, self.heldout))
         facts, arrays = stored or ({"data": self._digest, "stages": []}, None)
         if facts["data"] != self._digest:
             raise UserError("the run was started on another corpus, vocabulary or held-out file")
@@ -68,8 +68,8 @@ class Job:
         self.console.say(f"widths {'-'.join(map(str, network.widths))}{score}")
 
 
-def _digest(*matrices: csr_array | None) -> str:
-    digest = hashlib.sha256()
+def _digest(vocabulary: list[str] | None, *matrices: csr_array | None) -> str:
+    digest = hashlib.sha256(repr(vocabulary).encode())
     for matrix in matrices:
         if matrix is not None:
             digest.update(repr(matrix.shape).encode())

@@ -9,13 +9,13 @@ from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn.documents import Documents, Parameters, Sums
-from vdvae_gamma.gbn.draws import TINY
+from vdvae_gamma.gbn.draws import TINY, fast_generator
 from vdvae_gamma.gbn.frozen import Frozen
-from vdvae_gamma.gbn.network import Arrays, Network, Outcome, normalised
+from vdvae_gamma.gbn.network import Arrays, Network, Outcome, copy_into, normalised
 from vdvae_gamma.gbn.settings import INFERENCE_SWEEPS, Priors, Settings
 from vdvae_gamma.gbn.team import Team
 from vdvae_gamma.gbn.workers import Workers, split
-from vdvae_gamma.seeds import Stream, numpy_generator
+from vdvae_gamma.seeds import Stream
 
 _BURN_IN_A_LAYER, _COLLECTED_A_LAYER = 20, 10
 _DOCUMENTS_A_BLOCK = 50
@@ -26,7 +26,7 @@ class MiniBatchSampler:
 
     def __init__(self, settings: Settings, vocabulary: int, team: Team) -> None:
         self.settings, self.team, self.steps = settings, team, 0
-        generator, sizes = numpy_generator(Stream.GBN_START, settings.seed), (vocabulary, *settings.widths)
+        generator, sizes = fast_generator(Stream.GBN_START, settings.seed), (vocabulary, *settings.widths)
         # SGREM moves these weights as they are. For the others, they are Φ.
         self.weights = [generator.uniform(0.05, 1, shape).astype(np.float32) for shape in pairwise(sizes)]
         if settings.sampler != "sgrem":
@@ -48,7 +48,7 @@ class MiniBatchSampler:
         size = ((21 + self.steps) / 21) ** -0.7
         for curvature, new in zip(self.curvatures, [*(each.sum(0) for each in counts), exposure * scale], strict=True):
             curvature += (size / 2 if self.steps else 1) * (new - curvature)
-        generator = numpy_generator(Stream.GBN_SWEEP, settings.seed, self.steps)
+        generator = fast_generator(Stream.GBN_SWEEP, settings.seed, self.steps)
         for layer, (weights, n) in enumerate(zip(self.weights, counts, strict=True)):
             if settings.sampler == "sgrem":
                 drift = n + settings.eta - weights - n.sum(0) * network.phi[layer]
@@ -74,7 +74,7 @@ class MiniBatchSampler:
         start = Network(network.phi, network.r, np.ones(depth), network.link, 1.0)
 
         def sweep_block(task: int, worker: int) -> tuple[int, float, np.ndarray]:
-            generator = numpy_generator(Stream.GBN_BATCH, self.settings.seed, self.steps, mine[task])
+            generator = fast_generator(Stream.GBN_BATCH, self.settings.seed, self.steps, mine[task])
             documents, exposure = Documents.starting(batch[blocks[mine[task]]], start), 0.0
             for sweep in range(-_BURN_IN_A_LAYER * depth, _COLLECTED_A_LAYER * depth):
                 documents.upward(generator, shared, sums[worker] if sweep >= 0 else unwanted)
@@ -119,8 +119,7 @@ class MiniBatchFit:
         self.sampler = MiniBatchSampler(settings, data.shape[1], team)
         self._epoch, self._order = -1, np.arange(0)
         if stored:
-            for name, array in self.state().items():
-                array[:] = stored[name]
+            copy_into(self.state(), stored)
             self.sampler.steps = stored["steps"].item()
 
     @property
@@ -132,7 +131,7 @@ class MiniBatchFit:
         size = min(documents, settings.batch_size or documents)
         epoch, batch = divmod(self.done, documents // size)
         if epoch != self._epoch:
-            self._epoch, self._order = epoch, numpy_generator(Stream.ORDER, settings.seed, epoch).permutation(documents)
+            self._epoch, self._order = epoch, fast_generator(Stream.ORDER, settings.seed, epoch).permutation(documents)
         self.sampler.step(self.data[self._order[batch * size :][:size]], documents, workers)
         if self.done < self.total:
             return None

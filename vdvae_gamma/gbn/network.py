@@ -61,6 +61,11 @@ class Network:
         return shape
 
 
+def copy_into(live: Arrays, stored: Arrays) -> None:
+    for name, array in live.items():
+        array[:] = stored[name]
+
+
 def normalised(weights: np.ndarray) -> np.ndarray:
     """Scale the columns of an fp32 matrix to sum to 1, in place."""
     weights *= (1 / weights.sum(0, dtype=np.float64)).astype(np.float32)

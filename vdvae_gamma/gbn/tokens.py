@@ -6,20 +6,23 @@ from scipy.sparse import csr_array
 
 from vdvae_gamma.gbn.draws import kernel
 from vdvae_gamma.gbn.kernels import relabel
+from vdvae_gamma.gbn.lanes import new_table
 from vdvae_gamma.gbn.workers import Workers
 
 _MOST_GROUPS = 16
 _LEAST_TOKENS_A_CELL = 20_000
 _LEAST_WORDS_A_VISIT = 8  # Each visit to a document costs about as much as one of its words.
 _DOCUMENTS_A_RUN = 32
+_VISITS_ABREAST = 3
 
 
 class Tokens:
     """Documents and words each fall into G groups, and threads take the G × G cells a diagonal at a time.
 
     The cells of a diagonal share no count but the topics' totals, which each sees as they were when the
-    diagonal began, plus its own changes. G follows from the corpus alone. A small one has G = 1, and no
-    such approximation.
+    diagonal began, plus its own changes. Within a cell, a few documents are visited abreast, and each sees the
+    others' changes to the totals at its next visit. G follows from the corpus alone. A small one has G = 1,
+    and neither approximation.
     """
 
     def __init__(self, data: csr_array) -> None:
@@ -39,8 +42,8 @@ class Tokens:
         below = (np.concatenate([[0], np.cumsum(data.indices < limit)])[data.indptr] for limit in limits)
         cuts = np.stack([tokens_before[data.indptr[:-1] + np.diff(counted)] for counted in below])
         group_of = np.arange(documents) // _DOCUMENTS_A_RUN % groups
-        self.members = [np.flatnonzero(group_of == group) for group in range(groups)]
-        self.cuts = [np.ascontiguousarray(cuts[:, members]) for members in self.members]
+        members = [np.flatnonzero(group_of == group) for group in range(groups)]
+        self.visits = [[_visits(rows, *cuts[words : words + 2, rows]) for words in range(groups)] for rows in members]
 
     def count(self, by_document: np.ndarray, by_word: np.ndarray) -> None:
         """Fill both from the labels."""
@@ -58,15 +61,23 @@ class Tokens:
         by_document: np.ndarray,
         by_word: np.ndarray,
     ) -> None:
+        abreast = _VISITS_ABREAST if self.groups > 1 else 1
+
         def cell(group: int, _: int) -> np.ndarray:
-            words, by_topic = (group + diagonal) % self.groups, self.by_topic.copy()
-            tokens = self.members[group], *self.cuts[group][words : words + 2], self.words, self.labels
-            scratch = np.empty((2, len(by_topic)), np.float32)
-            relabel(generators[group], *tokens, np.float32(eta), shape, by_document, by_word, by_topic, scratch)
+            visits, by_topic = self.visits[group][(group + diagonal) % self.groups], self.by_topic.copy()
+            counts, width = (by_document, by_word, by_topic), len(by_topic)
+            floats, taken = np.empty((abreast + 1, width), np.float32), np.empty((abreast, 2), np.uint64)
+            scratch = floats[0], floats[1:], taken, new_table(width, abreast)
+            relabel(generators[group], visits, self.words, self.labels, np.float32(eta), shape, *counts, *scratch)
             return by_topic - self.by_topic
 
         for diagonal in range(self.groups):  # noqa: B007
             self.by_topic += sum(workers.map(cell, self.groups))
+
+
+def _visits(rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    order = np.argsort(starts - stops, kind="stable")[: np.count_nonzero(stops - starts)]
+    return np.stack([rows, starts, stops - starts], axis=1, dtype=np.uint32, casting="unsafe")[order]
 
 
 @kernel
