@@ -24,7 +24,7 @@ class Corpora:
         return as_counts(whole[part][:, kept], "poisson")
 
     def split(self, name: str) -> tuple[csr_array, csr_array]:
-        """Observed and held-out tokens. The large vocabulary has no stored split, so its training part is split here."""
+        """Observed and held-out tokens. The large vocabulary has no stored split, so one is made here."""
         if name == "20news_33420":
             return split_tokens(self.counts(name, "train"), np.random.default_rng(0))
         return self.counts(name, "observed"), self.counts(name, "heldout")

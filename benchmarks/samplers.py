@@ -68,9 +68,8 @@ def against_pydpm(corpora: Corpora, names: list[str], checkout: Path, sweeps: in
                 model.train(dense, 4, is_initial_local=False)
                 seconds.append((time.perf_counter() - started) / 4)
         peer, (one, _), (two, _) = statistics.mean(seconds), *(ours(split, [128, 64, 32], sweeps, n) for n in (1, 2))
-        print(
-            f"{name}: PyDPM {1000 * peer:.0f} ms, ours {1000 * one:.0f}: {peer / one:.1f}x; two threads {one / two:.2f}x"
-        )
+        times = f"PyDPM {1000 * peer:.0f} ms, ours {1000 * one:.0f}"
+        print(f"{name}: {times}: {peer / one:.1f}x; two threads {one / two:.2f}x")
 
 
 def scaling(corpora: Corpora) -> None:

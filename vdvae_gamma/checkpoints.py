@@ -31,6 +31,7 @@ class Progress:
     epoch: int = 0
     position: int = 0  # Examples of this epoch already used, over all ranks.
     seconds: float = 0.0  # Of training, over all invocations, without their start-up.
+    warm_seconds: float = 0.0  # The part of them before the first step.
     updates: int = 0  # Steps that were not skipped.
     skips_in_a_row: int = 0
     grad_norm: float = float("inf")  # Of the last step.
@@ -53,7 +54,8 @@ class Checkpoint:
     flagged: list[str] = field(default_factory=list)  # The settings that came from flags, not presets.
     custom_code: list[str] = field(default_factory=list)
     progress: Progress | None = None
-    validation: dict[str, float] | None = None  # Its `elbo` and `n`, if these weights were validated.
+    validation: dict[str, float] | None = None  # Its criterion and `n`, if these weights were validated.
+    vocabulary: list[str] | None = None
     model: Weights | None = None
     adam: AdamState | None = None
     path: Path | None = None
@@ -71,6 +73,7 @@ class Checkpoint:
             "custom_code": self.custom_code,
             "progress": asdict(self.progress),
             "validation": self.validation,
+            "vocabulary": self.vocabulary,
             "ema": self.ema,
         }
         if self.adam:
@@ -99,6 +102,7 @@ class Checkpoint:
                 custom_code=content["custom_code"],
                 progress=Progress(**content["progress"]),
                 validation=content["validation"],
+                vocabulary=content.get("vocabulary"),
                 model=content.get("model"),
                 adam=AdamState(**content["adam"]) if "adam" in content else None,
                 path=path,

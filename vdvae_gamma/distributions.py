@@ -38,10 +38,18 @@ class Weibull(NamedTuple):
         log_exponential = (log_value - self.log_scale) * self.log_shape.exp()
         return self.log_shape + log_exponential - log_exponential.exp()
 
+    def moment(self, power: float) -> Tensor:
+        """E[θ^power]."""
+        return torch.exp(power * self.log_scale + _lgamma(1 + power * torch.exp(-self.log_shape)))
+
 
 class Gamma(NamedTuple):
     log_concentration: Tensor
     log_rate: Tensor
+
+    @property
+    def log_mean(self) -> Tensor:
+        return self.log_concentration - self.log_rate
 
     def sample(self) -> Tensor:
         # Gamma(α) = Gamma(α + 1)·U^(1/α). Drawn directly, Gamma(0.01) underflows two times in five.
@@ -82,6 +90,14 @@ class GammaPosterior(NamedTuple):
     def log_prob(self, log_value: Tensor) -> Tensor:
         log_ratio = log_value - self.log_mean
         return self.log_concentration.exp() * (log_ratio - log_ratio.expm1()) + self.peak_and_lag()[0]
+
+    def sample(self) -> Tensor:
+        return Gamma(self.log_concentration, self.log_concentration - self.log_mean).sample()
+
+    def moment(self, power: float) -> Tensor:
+        """In fp64, since the two lgammas of a sharp posterior cancel."""
+        log_concentration = self.log_concentration.double()
+        return Gamma(log_concentration, log_concentration - self.log_mean).moment(power).to(self.log_mean.dtype)
 
     def peak_and_lag(self) -> tuple[Tensor, Tensor]:
         """α·log α - α - lgamma(α), the log-density at the mean; and log α - ψ(α) = log m - E[log θ]."""
@@ -132,7 +148,7 @@ def least_kl_weibull_gamma(prior: Gamma) -> Tensor:
     for _ in range(4):
         harmonic = _digamma(1 + torch.exp(-log_shape)) + EULER
         log_shape = log_shape + (prior.log_concentration - log_shape + harmonic.log()) / 1.5
-    return kl_weibull_gamma(Weibull.with_mean(log_shape, prior.log_concentration - prior.log_rate), prior)
+    return kl_weibull_gamma(Weibull.with_mean(log_shape, prior.log_mean), prior)
 
 
 def kl_gamma_gamma(posterior: GammaPosterior, prior: Gamma) -> Tensor:

@@ -68,8 +68,16 @@ class Family(ABC):
         """What the network takes as input."""
 
     @abstractmethod
-    def expected_reading(self, prior: Any) -> Tensor:
-        """The mean of `read` under the prior, toward which a temperature cools it."""
+    def value_read_as(self, reading: Tensor) -> Tensor:
+        """The inverse of `read`."""
+
+    @abstractmethod
+    def expected_reading(self, distribution: Any) -> Tensor:
+        """The mean of `read`. A temperature cools toward the prior's."""
+
+    @abstractmethod
+    def mean(self, distribution: Any) -> Tensor:
+        """As a value."""
 
     @abstractmethod
     def natural(self, value: Tensor) -> Tensor: ...
@@ -95,8 +103,13 @@ class Gaussian(Family):
     def read(self, value: Tensor) -> Tensor:
         return value
 
-    def expected_reading(self, prior: Normal) -> Tensor:
-        return prior.mean
+    def value_read_as(self, reading: Tensor) -> Tensor:
+        return reading
+
+    def mean(self, distribution: Normal) -> Tensor:
+        return distribution.mean
+
+    expected_reading = mean
 
     def natural(self, value: Tensor) -> Tensor:
         return value
@@ -124,8 +137,14 @@ class GammaPrior(Family):
     def read(self, value: Tensor) -> Tensor:
         return (torch.exp(self.power * value) - self.centre) / self.spread
 
-    def expected_reading(self, prior: Gamma) -> Tensor:
-        return (prior.moment(self.power) - self.centre) / self.spread
+    def value_read_as(self, reading: Tensor) -> Tensor:
+        return torch.log(reading * self.spread + self.centre) / self.power
+
+    def expected_reading(self, distribution: Gamma | Weibull | GammaPosterior) -> Tensor:
+        return (distribution.moment(self.power) - self.centre) / self.spread
+
+    def mean(self, distribution: Gamma | Weibull | GammaPosterior) -> Tensor:
+        return distribution.log_mean
 
     def natural(self, value: Tensor) -> Tensor:
         return value.exp()

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     GBN_FROZEN = 9
     GBN_BATCH = 10
     TOKEN_SPLIT = 11
+    VALIDATION_TOKENS = 12
 
 
 def derive_seed(stream: Stream, *key: int) -> int:

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from vdvae_gamma.errors import first_line
 from vdvae_gamma.hps import Hyperparams
-from vdvae_gamma.models.hierarchy import VAE
+from vdvae_gamma.models.base import Model
 from vdvae_gamma.ranks import Ranks
 
 # A block is compiled once for each resolution, batch size and mode. torch's default allows only eight.
@@ -27,20 +27,17 @@ def compiles(H: Hyperparams, device: torch.device) -> bool:
     return H.compile == "on" or (H.compile == "auto" and device.type == "cuda")
 
 
-def tune(model: VAE, H: Hyperparams) -> None:
+def tune(model: Model, H: Hyperparams) -> None:
     """Apply the speed settings to a model that is on its device. It can no longer be copied."""
     model.bf16_trunk = uses_bf16(H, model.device)
     torch.backends.cudnn.benchmark = True
-    blocks: list[torch.nn.Module] = [*model.encoder.enc_blocks, *model.decoder.dec_blocks]
+    blocks = model.blocks()
     if compiles(H, model.device):
         torch._dynamo.config.recompile_limit = _MOST_COMPILATIONS
         warnings.filterwarnings("ignore", "TensorFloat32 tensor cores")  # The heads are fp32 on purpose.
         # Blocks of one shape share a compilation. With `fullgraph`, falling back to eager code is an error.
-        compiled = partial(torch.compile, fullgraph=True, dynamic=False)
-        for module in [*blocks, model.decoder.out_net]:
-            module.forward = compiled(module.forward)
-        out_net = model.decoder.out_net
-        out_net.distortion_nats = compiled(out_net.distortion_nats)  # type: ignore[method-assign]
+        for module, method in [*((block, "forward") for block in blocks), *model.other_compiled_methods()]:
+            setattr(module, method, torch.compile(getattr(module, method), fullgraph=True, dynamic=False))
     if H.recompute and model.training:
         for block in blocks:
             # Noise is an input, so there is no random state to restore, unless the user added dropout.

@@ -2,7 +2,7 @@
 
 import argparse
 
-from vdvae_gamma.hps import Hyperparams, add_flags
+from vdvae_gamma.hps import Hyperparams, Request, add_flags
 from vdvae_gamma.project import Project
 
 
@@ -16,6 +16,13 @@ def run(args: argparse.Namespace, project: Project) -> None:
 
     preset = project.presets.get(args.name, {})
     name = preset.get("dataset", args.name)
-    splits = read_dataset(name, ({"data_root": Hyperparams.data_root} | preset | vars(args))["data_root"])
+    root = ({"data_root": Hyperparams.data_root} | preset | vars(args))["data_root"]
+    if preset.get("model") == "text":
+        from vdvae_gamma.data.documents import read_text_data
+
+        documents, words = read_text_data(Request(preset, {"data_root": root}).resolve()).observed.shape
+        print(f"{name}: {documents:,} documents, {words:,} words")
+        return
+    splits = read_dataset(name, root)
     sizes = ", ".join(f"{len(images):,} {split}" for split, images in splits._asdict().items())
     print(f"{name}: {sizes}; each {'x'.join(map(str, splits.train[:1].shape[1:]))}")

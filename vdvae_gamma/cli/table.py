@@ -6,11 +6,11 @@ from pathlib import Path
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.files import replacing
 from vdvae_gamma.project import Project
-from vdvae_gamma.tables.build import fid_table, likelihood_table, runs_table
+from vdvae_gamma.tables.build import fid_table, likelihood_table, perplexity_table, runs_table
 from vdvae_gamma.tables.formats import FORMATS
 from vdvae_gamma.tables.groups import group_results
 
-_TABLES = {"1": likelihood_table, "fid": fid_table, "runs": runs_table}
+_TABLES = {"1": likelihood_table, "3": perplexity_table, "fid": fid_table, "runs": runs_table}
 _SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
 
 

@@ -1,13 +1,20 @@
-"""Show what a gamma belief network's units mean."""
+"""Show what the units of a gamma belief network or a text model mean."""
+
+from __future__ import annotations
 
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from vdvae_gamma.cli.arguments import add_json, add_reading, natural, positive, reader_for
 from vdvae_gamma.errors import UserError
+from vdvae_gamma.hps import Request
 from vdvae_gamma.project import Project
-from vdvae_gamma.runs import to_json
+from vdvae_gamma.runs import Run, to_json
+
+if TYPE_CHECKING:
+    from vdvae_gamma.gbn.network import Network
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return int(match[1]), int(match[2])
 
     add = parser.add_argument
-    add("run", metavar="RUN", type=Path, help="a folder that gbn wrote, or one of its network files")
+    add("run", metavar="RUN", type=Path, help="a folder that gbn or train wrote, or a network or checkpoint in it")
     add("--n", type=positive, help="units of each layer, the most used first [all]")
     add("--words", type=positive, default=10, metavar="N", help="words of each [10]")
     add("--imagine", type=positive, metavar="N", help="show N documents drawn from the prior instead")
@@ -34,39 +41,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, project: Project) -> None:
     import numpy as np
 
-    from vdvae_gamma.figures.topics import draw_tiles, draw_tree, top_words
-    from vdvae_gamma.gbn.storage import StoredNetwork
-    from vdvae_gamma.metrics.topics import coherence, diversity
+    from vdvae_gamma.figures.topics import draw_tiles, draw_tree, top_words, word_names
 
-    network, _, vocabulary, image_shape = StoredNetwork.load(args.run)
-    names = vocabulary or [str(column) for column in range(len(network.phi[0]))]
-    ranked = [topics[network.ranking(layer)] for layer, topics in enumerate(network.topics)]
-    if args.imagine:
-        ranked = [network.imagine(args.imagine, np.random.default_rng(args.seed))]
-    result: dict[str, object] = {"widths": network.widths}
+    network, vocabulary, image_shape = _load(args.run, project)
+    names, depth = word_names(vocabulary, len(network.phi[0])), len(network.phi)
+    imagined = args.imagine and [network.imagine(args.imagine, np.random.default_rng(args.seed))]
+    result: dict[str, Any] = {"widths": network.widths}
     if args.out and image_shape and not args.roots:
-        draw_tiles(args.out, [topics[: args.n] for topics in ranked], image_shape)
+        draw_tiles(args.out, imagined or [network.ranked_topics(t)[: args.n] for t in range(depth)], image_shape)
+    elif args.out and imagined:
+        raise UserError("imagined documents are printed: leave out --out")
     elif args.out:
-        if args.imagine:
-            raise UserError("imagined documents are printed: leave out --out")
-        draw_tree(args.out, network, names, args.roots or [(len(ranked), 1)], args.threshold, args.branches, args.words)
-    elif args.imagine:
-        print("\n".join(" ".join(top_words(rates, names, args.words)) for rates in ranked[0]))
+        draw_tree(args.out, network, names, args.roots or [(depth, 1)], args.threshold, args.branches, args.words)
+    elif imagined:
+        print("\n".join(" ".join(top_words(rates, names, args.words)) for rates in imagined[0]))
     else:
-        counts = args.corpus and reader_for(args, link="binary", vocabulary=vocabulary).read(args.corpus).counts
-        if args.corpus and counts.shape[1] != len(names):
-            raise UserError(f"{args.corpus} has {counts.shape[1]:,} words, and the network {len(names):,}")
-        scores = {"diversity": list(map(diversity, ranked))}
-        scores |= {"coherence": [coherence(topics, counts) for topics in ranked]} if args.corpus else {}
-        result |= scores
-        for layer, topics in enumerate(ranked):
-            shares = np.sort(network.weights[layer])[::-1] / network.weights[layer].sum()
-            print(
-                f"layer {layer + 1}: {len(topics)} units", *(f"{k} {v[layer]:.3f}" for k, v in scores.items()), sep=", "
-            )
-            for rank, topic in enumerate(topics[: args.n]):
-                print(f"{layer + 1:3}.{rank + 1:<4}{shares[rank]:6.1%} ", *top_words(topic, names, args.words))
+        result |= _list_units(network, vocabulary, args)
     if args.out:
         print(f"wrote {args.out}")
     if args.json:
         print(to_json(result))
+
+
+def _load(path: Path, project: Project) -> tuple[Network, list[str] | None, tuple[int, ...] | None]:
+    """The network, its vocabulary and the shape of its images."""
+    if not (path.suffix == ".th" or Run(path).is_ours()):
+        from vdvae_gamma.gbn.storage import StoredNetwork
+
+        network, _, vocabulary, image_shape = StoredNetwork.load(path)
+        return network, vocabulary, image_shape
+
+    import torch
+
+    from vdvae_gamma.evaluation.meanings import Meanings
+    from vdvae_gamma.evaluation.trained import Trained
+
+    trained = Trained.load(path, Request(), project, torch.device("cpu")).of_kind("text")
+    return Meanings.of(trained.model), trained.checkpoint.vocabulary, None
+
+
+def _list_units(network: Network, vocabulary: list[str] | None, args: argparse.Namespace) -> dict[str, list[float]]:
+    """Print them, and give each layer's scores."""
+    from vdvae_gamma.figures.topics import top_words, word_names
+    from vdvae_gamma.metrics.topics import coherence, diversity
+
+    names, scores = word_names(vocabulary, len(network.phi[0])), {"diversity": list(map(diversity, network.topics))}
+    if args.corpus:
+        counts = reader_for(args, link="binary", vocabulary=vocabulary).read(args.corpus).counts
+        if counts.shape[1] != len(names):
+            raise UserError(f"{args.corpus} has {counts.shape[1]:,} words, and the network {len(names):,}")
+        scores["coherence"] = [coherence(topics, counts) for topics in network.topics]
+    for layer, weights in enumerate(network.weights):
+        print(f"layer {layer + 1}: {len(weights)} units", *(f"{k} {v[layer]:.3f}" for k, v in scores.items()), sep=", ")
+        for rank, unit in enumerate(network.ranking(layer)[: args.n], start=1):
+            words = top_words(network.topics[layer][unit], names, args.words)
+            print(f"{layer + 1:3}.{rank:<4}{weights[unit] / weights.sum():6.1%} ", *words)
+    return scores

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace, project: Project) -> None:
     if args.test_eval:
         _test(args, request, project)
         return
-    for flag in ("split", "limit", "iw_samples"):
+    for flag in ("split", "limit", "iw_samples", "heldout"):
         if getattr(args, flag):
             raise UserError(f"--{flag} goes with --test_eval")
     if args.resume is None and not (request.get("restore_path") or request.get("restore_ema_path")):

@@ -19,6 +19,12 @@ def run(args: argparse.Namespace, project: Project) -> None:
 
     import torch
 
+    if H.model == "text":
+        from vdvae_gamma.models.text import TextVAE
+
+        with torch.device("meta"):
+            print(TextVAE(H, H.max_words).describe())
+        return
     with torch.device("meta"):
         print(project.build_model(H).describe())
     blocks, layers = (Counter(spec.resolution for spec in specs) for specs in (H.encoder_specs, H.decoder_specs))

@@ -1,4 +1,6 @@
-"""Which images a rank sees and in what form, as a function of the run's position alone."""
+"""Which examples a rank sees and in what form, as a function of the run's position alone."""
+
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -8,32 +10,43 @@ from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.seeds import Stream, numpy_generator
 
 
+class Examples(Protocol):
+    @property
+    def noun(self) -> str: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: Any, /) -> np.ndarray: ...
+
+
 class BatchStream:
     """Each epoch is a fresh permutation, cut into global batches. A last short batch is left out."""
 
-    def __init__(self, images: Images, H: Hyperparams, rank: int, ranks: int) -> None:
-        self.images, self.H, self.rank = images, H, rank
+    def __init__(self, examples: Examples, H: Hyperparams, rank: int, ranks: int) -> None:
+        self.examples, self.H, self.rank = examples, H, rank
         self.per_rank = H.n_batch * H.accumulate
         self.global_batch = self.per_rank * ranks
-        if len(images) < self.global_batch:
-            raise UserError(f"the global batch of {self.global_batch} exceeds the {len(images)} training images")
+        if len(examples) < self.global_batch:
+            raise UserError(
+                f"the global batch of {self.global_batch} exceeds the {len(examples)} training {examples.noun}"
+            )
         self._epoch, self._order = -1, np.arange(0)
 
     def steps_left_in_epoch(self, position: int) -> int:
-        return (len(self.images) - position) // self.global_batch
+        return (len(self.examples) - position) // self.global_batch
 
     def batch(self, epoch: int, position: int) -> np.ndarray:
         """This rank's share of the global batch that starts `position` examples into the epoch."""
         if epoch != self._epoch:
             self._epoch = epoch
-            self._order = numpy_generator(Stream.ORDER, self.H.seed, epoch).permutation(len(self.images))
+            self._order = numpy_generator(Stream.ORDER, self.H.seed, epoch).permutation(len(self.examples))
         start = position + self.rank * self.per_rank
-        pixels = self.images[self._order[start : start + self.per_rank]]
+        batch = self.examples[self._order[start : start + self.per_rank]]
+        if self.H.model != "hierarchy":
+            return batch
         generator = numpy_generator(Stream.AUGMENTATION, self.H.seed, epoch, start)
         if self.H.flip:
-            mirrored = generator.random(len(pixels)) < 0.5
-            pixels = np.where(mirrored[:, None, None, None], pixels[:, :, ::-1], pixels)
-        return _binarise(pixels, generator) if self.H.likelihood == "bernoulli" else pixels
+            mirrored = generator.random(len(batch)) < 0.5
+            batch = np.where(mirrored[:, None, None, None], batch[:, :, ::-1], batch)
+        return _binarise(batch, generator) if self.H.likelihood == "bernoulli" else batch
 
 
 def evaluation_batch(images: Images, indices: np.ndarray, H: Hyperparams) -> np.ndarray:

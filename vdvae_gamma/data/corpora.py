@@ -47,10 +47,10 @@ class Reader:
         if not path.exists():
             if str(path) != "demo":
                 raise UserError(f"there is no corpus at {path}")
-            return self._count(texts.docstrings, path)
+            return self.count(texts.docstrings, path)
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if source := self._texts(path, suffix):
-            return self._count(source, path)
+            return self.count(source, path)
         vocabulary, image_shape = self.vocabulary, None
         chunks: Iterable[Any]
         with reading(path, "a matrix"):
@@ -86,7 +86,8 @@ class Reader:
             return None
         return partial(texts.from_lines, path, self.encoding)
 
-    def _count(self, source: Texts, path: Path) -> Corpus:
+    def count(self, source: Texts, path: Path) -> Corpus:
+        """Like `open`, for any texts. `path` names them in messages."""
         vocabulary = self.vocabulary or _commonest_words(source(), self.max_words)
         if not vocabulary:
             raise UserError(f"no word but stop words is in two documents of {path}")

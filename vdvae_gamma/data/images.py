@@ -23,6 +23,7 @@ class Pixels(Protocol):
 class Images:
     pixels: Pixels
     rows: np.ndarray
+    noun = "images"
 
     @classmethod
     def of(cls, pixels: Pixels) -> Self:

@@ -1,6 +1,6 @@
 """How much each layer is used: its KL, its active units, and how many of its values are near zero."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vdvae_gamma.data.images import Images
 from vdvae_gamma.evaluation.passes import Evaluator
-from vdvae_gamma.models.hierarchy import Layer
+from vdvae_gamma.models.base import Layer
 
 EXAMPLES = 256
 ACTIVE_NATS = 0.01  # A unit is active when its mean KL exceeds its prior's floor by this much.
@@ -35,9 +35,14 @@ def measure_layers(evaluator: Evaluator, images: Images) -> dict[str, Any]:
     means = unit_means(usage)
     limits = [NEAR_ZERO * size.to(evaluator.model.device) for _, _, size in means]
     near_zero = unit_means(lambda index, layer: [family.natural(layer.value).abs().flatten(1) < limits[index]])
+    usage_by_layer = layer_usage([kl for kl, _, _ in means], [floor for _, floor, _ in means])
+    return usage_by_layer | {"near_zero": [shares.mean().item() for shares in near_zero]}
+
+
+def layer_usage(kl: Sequence[Tensor], floors: Sequence[Tensor]) -> dict[str, Any]:
+    """From each layer's means by unit."""
     return {
-        "units": units,
-        "kl_nats": [kl.sum().item() for kl, _, _ in means],
-        "active_units": [int((kl - floor > ACTIVE_NATS).sum()) for kl, floor, _ in means],
-        "near_zero": [shares.mean().item() for shares in near_zero],
+        "units": list(map(len, kl)),
+        "kl_nats": [units.sum().item() for units in kl],
+        "active_units": [int((units - floor > ACTIVE_NATS).sum()) for units, floor in zip(kl, floors, strict=True)],
     }

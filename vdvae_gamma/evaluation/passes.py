@@ -12,7 +12,8 @@ from torch import Tensor
 from vdvae_gamma.data.batches import evaluation_batch
 from vdvae_gamma.data.images import Images
 from vdvae_gamma.hps import Hyperparams
-from vdvae_gamma.models.hierarchy import VAE, Record
+from vdvae_gamma.models.base import Record
+from vdvae_gamma.models.hierarchy import VAE
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.seeds import Stream, derive_seed
 from vdvae_gamma.tuning import compile_or_go_without, compiles

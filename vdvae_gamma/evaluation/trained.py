@@ -13,7 +13,7 @@ from vdvae_gamma.console import Console
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.evaluation.passes import Evaluator
 from vdvae_gamma.hps import Hyperparams, Kind, Request
-from vdvae_gamma.models.hierarchy import VAE
+from vdvae_gamma.models.text import TextVAE
 from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.runs import Run
@@ -24,7 +24,7 @@ _IMAGES_WORTH_COMPILING = 50_000  # A rank. Fewer should be done before the comp
 
 @dataclass(frozen=True)
 class Trained:
-    model: VAE
+    model: Any  # Of the class that `H.model` names.
     H: Hyperparams
     path: Path
     checkpoint: Checkpoint  # Without its tensors.
@@ -38,7 +38,7 @@ class Trained:
         if progress and not (progress.updates or progress.restored):
             raise UserError(f"{path} holds only the random initial weights: the run has made no update yet")
         H = checkpoint.complete(request, {Kind.MODEL}).resolve()
-        model = project.build_model(H)
+        model = TextVAE(H, len(checkpoint.ema["log_topics"])) if H.model == "text" else project.build_model(H)
         checkpoint.load_into(model, averaged)
         model.to(device).requires_grad_(False).eval()
         weights = "OpenAI's weights"
@@ -47,6 +47,12 @@ class Trained:
             if run.is_dir():
                 weights = f"{'best validated' if checkpoint.validation else 'latest'} {weights}"
         return cls(model, H, path, replace(checkpoint.shareable(), ema={}), weights)
+
+    def of_kind(self, *models: str) -> Self:
+        if self.H.model not in models:
+            wanted = " or ".join(models)
+            raise UserError(f"{self.path} holds a {self.H.model} model, and this command takes a {wanted} model")
+        return self
 
     def evaluator(self, ranks: Ranks, console: Console, task: str, images: int) -> Evaluator:
         """Tune the model for a task of that many images or draws, and report its progress. Call it once."""
@@ -73,9 +79,12 @@ class Trained:
             "training_seed": trained and trained.seed,
             "timed": trained and trained.num_minutes is not None,
             "recipe": self.checkpoint.recipe(),
-            **{name: getattr(H, name) for name in ("dataset", "latent", "posterior", "heads", "seed")},
+            **{
+                name: getattr(H, name)
+                for name in ("model", "decoder", "dataset", "latent", "posterior", "heads", "seed")
+            },
             "bits": 1 if H.likelihood == "bernoulli" else H.bits,
-            "layers": len(H.decoder_specs),
+            "layers": len(self.model.layer_units),
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
         }
 

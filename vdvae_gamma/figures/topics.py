@@ -16,6 +16,10 @@ _BOX, _GAP, _LINE = 2.5, 0.5, 0.16  # Inches.
 _CHARACTERS_A_LINE = 36
 
 
+def word_names(vocabulary: list[str] | None, words: int) -> list[str]:
+    return vocabulary or [str(column) for column in range(words)]
+
+
 def top_words(rates: np.ndarray, vocabulary: list[str], n: int) -> list[str]:
     return [vocabulary[column] for column in top_columns(rates, n)]
 
@@ -50,7 +54,7 @@ def draw_tree(
             raise UserError(f"there is no unit {layer}.{rank}: the widths are {network.widths}")
     units = [(layer - 1, int(network.ranking(layer - 1)[rank - 1])) for layer, rank in roots]
     links = sorted({link for layer, unit in units for link in network.links(layer, [unit], threshold, branches)})
-    heights = _arrange(units, links)
+    heights = _arrange(network, units, links)
     if (rows := max(map(len, heights.values()))) > MAX_TREE_ROWS:
         raise UserError(f"the tree has {rows} units in a layer, and {MAX_TREE_ROWS} fit: lower --branches")
 
@@ -60,13 +64,14 @@ def draw_tree(
         for unit in column:
             text = " ".join(top_words(network.topics[layer][unit], vocabulary, words))
             labels[layer, unit] = textwrap.wrap(f"{layer + 1}.{ranks[unit]}  {text}", _CHARACTERS_A_LINE)
-    left = {layer: (max(heights) - layer) * (_BOX + _GAP) + 0.1 for layer in heights}
+    left = {layer: order * (_BOX + _GAP) + 0.1 for order, layer in enumerate(heights)}
     size = max(left.values()) + _BOX + 0.1, rows * _LINE * (max(map(len, labels.values())) + 0.9)
     figure = Figure(size, dpi=110)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, size[0]), ylim=(1, 0))
     axes.set_axis_off()
     for layer, parent, child, weight in links:
-        ends = [left[layer] + _BOX, left[layer - 1]], [heights[layer][parent], heights[layer - 1][child]]
+        below = network.below(layer)
+        ends = [left[layer] + _BOX, left[below]], [heights[layer][parent], heights[below][child]]
         axes.plot(*ends, color="#4878a8", alpha=0.7, linewidth=4 * weight**0.5)
     for (layer, unit), lines in labels.items():
         half, middle = _LINE * (len(lines) + 0.5) / size[1] / 2, heights[layer][unit]
@@ -76,13 +81,15 @@ def draw_tree(
         figure.savefig(partial)
 
 
-def _arrange(roots: list[tuple[int, int]], links: list[tuple[int, int, int, float]]) -> dict[int, dict[int, float]]:
+def _arrange(
+    network: Network, roots: list[tuple[int, int]], links: list[tuple[int, int, int, float]]
+) -> dict[int, dict[int, float]]:
     """Heights from 0 to 1 by layer and unit. A child goes near its parents, so that few links cross."""
     heights: dict[int, dict[int, float]] = {}
     for layer in range(max(roots)[0], -1, -1):
         pulls = {unit: [(order / len(roots), 1.0)] for order, (at, unit) in enumerate(roots) if at == layer}
         for above, parent, child, weight in links:
-            if above == layer + 1:
+            if network.below(above) == layer:
                 pulls.setdefault(child, []).append((heights[above][parent], weight))
         order = sorted(
             pulls, key=lambda unit: np.average(np.array(pulls[unit])[:, 0], weights=np.array(pulls[unit])[:, 1])

@@ -48,7 +48,7 @@ def tables(generator: Generator, customers: int, concentration: float) -> int:
 
 @kernel
 def positive_poisson(generator: Generator, rate: float) -> int:
-    """Poisson given that it is not 0, by inversion. The first weight is at least 1 - rate/2, so most draws are quick."""
+    """Poisson given that it is not 0, by inversion. The first weight is at least 1 - rate/2, so most are quick."""
     left = generator.random()
     if left < 1 - rate / 2:
         return 1

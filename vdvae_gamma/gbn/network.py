@@ -25,10 +25,17 @@ class Network:
     def widths(self) -> list[int]:
         return [phi.shape[1] for phi in self.phi]
 
+    def below(self, layer: int) -> int:
+        """The layer whose units are the rows of this layer's `phi`."""
+        return layer - 1
+
     @cached_property
     def topics(self) -> list[np.ndarray]:
         """For each layer, its units as distributions over the words: [units, words]."""
-        return [product.T for product in accumulate(self.phi, np.matmul)]
+        topics = [self.phi[0].T]
+        for layer, phi in enumerate(self.phi[1:], start=1):
+            topics.append(phi.T @ topics[self.below(layer)])
+        return topics
 
     @cached_property
     def weights(self) -> list[np.ndarray]:
@@ -38,19 +45,22 @@ class Network:
     def ranking(self, layer: int) -> np.ndarray:
         return np.argsort(-self.weights[layer], kind="stable")
 
+    def ranked_topics(self, layer: int) -> np.ndarray:
+        return self.topics[layer][self.ranking(layer)]
+
     def links(self, layer: int, roots: list[int], threshold: float, most: int) -> list[tuple[int, int, int, float]]:
         """The trees below `roots`, as (layer, parent, child, weight).
 
         A unit keeps its `most` heaviest links, of those above `threshold` times the even weight.
         """
         found = []
-        for above in range(layer, 0, -1):
-            phi = self.phi[above]
+        while layer:
+            phi = self.phi[layer]
             for parent in roots:
                 heaviest = np.argsort(-phi[:, parent])[:most]
                 children = heaviest[phi[heaviest, parent] > threshold / len(phi)].tolist()
-                found += [(above, parent, child, float(phi[child, parent])) for child in children]
-            roots = sorted({child for at, _, child, _ in found if at == above})
+                found += [(layer, parent, child, float(phi[child, parent])) for child in children]
+            layer, roots = self.below(layer), sorted({child for at, _, child, _ in found if at == layer})
         return found
 
     def imagine(self, n: int, generator: Generator) -> np.ndarray:

@@ -46,6 +46,12 @@ def parse_widths(text: str) -> dict[int, int]:
     return widths
 
 
+def parse_units(text: str) -> list[int]:
+    if not re.fullmatch(r"[1-9]\d{0,4}([,-][1-9]\d{0,4})*", text := text.replace(" ", "")):
+        raise UserError(f"--widths must be numbers of units, as in 256,128, not {text!r}")
+    return list(map(int, re.split("[,-]", text)))
+
+
 def _parse(text: str, flag: str, link: str) -> list[LayerSpec]:
     specs = []
     for entry in filter(None, text.replace(" ", "").lower().split(",")):

@@ -16,6 +16,9 @@ DATASET_DEFAULTS: dict[str, Preset] = {
     "celeba64": {"flip": True},
     "mnist": {**_BINARY, "input_mean": 33.0, "input_std": 86.0},
     "omniglot": {**_BINARY, "input_mean": 21.0, "input_std": 70.0},
+    "20news": {"max_words": 2000},
+    "r8": {"max_words": 7688},
+    "rcv1": {"max_words": 10_000},
     "digits": {"image_channels": 1, "bits": 4, "input_mean": 81.5, "input_std": 99.5},
 }
 
@@ -166,6 +169,28 @@ _DEMO: Preset = {
     "num_temperatures_visualize": 6,
     "compile": "off",  # Compiling would take longer than the run.
 }
+_TEXT: Preset = {
+    "model": "text",
+    "dataset": "demo",
+    "width": 64,
+    "n_batch": 200,
+    "lr": 6e-3,
+    "lr_decay": "linear",
+    "warmup_iters": 20,
+    "adam_beta2": 0.99,
+    "ema_rate": 0.98,
+    "grad_clip": 3.0,
+    "kl_weight": 0.3,
+    "kl_warmup": 0.3,
+    "num_minutes": 60.0,
+    "num_steps": 2000,
+    "iters_per_eval": 500,
+    # Batches differ in size, and the whole step is small.
+    "micro_batch": 2000,
+    "precision": "fp32",
+    "compile": "off",
+    "cuda_graph": False,
+}
 
 HPARAMS_REGISTRY: dict[str, Preset] = {
     "demo": _DEMO,
@@ -180,6 +205,10 @@ HPARAMS_REGISTRY: dict[str, Preset] = {
     "vdvae_cifar10": {**_VDVAE, "latent": "gaussian", "lr_drop_epoch": -1},
     "mnist_fast": _MNIST_FAST,
     "cifar10_fast": _CIFAR10_FAST,
+    "text": _TEXT,
+    "20news": {**_TEXT, "dataset": "20news", "warm_sweeps": 1000, "eta": 0.03},
+    "r8": {**_TEXT, "dataset": "r8", "warm_sweeps": 1000, "eta": 0.01},
+    "rcv1": {**_TEXT, "dataset": "rcv1", "warm_sweeps": 200, "num_steps": 20_000, "iters_per_eval": 5000},
     "paper": {"heads": "paper"},
 }
 

@@ -1,8 +1,10 @@
 """From presets and flags to settings, for a new run or on top of a stored one."""
 
 import argparse
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
 
 from vdvae_gamma.errors import UserError
@@ -43,15 +45,14 @@ class Request:
             if unknown := registry[name].keys() - set(names_of(*Kind)):
                 raise UserError(f"preset {name!r} sets {min(unknown)!r}, which is not a setting")
             merged |= registry[name]
-            gpu_sizes = {key: gpu_sizes[key] for key in gpu_sizes if key not in registry[name]} | GPU_SIZES.get(
-                name, {}
-            )
+            gpu_sizes = {key: value for key, value in gpu_sizes.items() if key not in registry[name]}
+            gpu_sizes |= GPU_SIZES.get(name, {})
         return cls(merged, flags, gpu_sizes)
 
     @classmethod
     def from_args(cls, args: argparse.Namespace, registry: Mapping[str, Preset]) -> Self:
         flags = {name: getattr(args, name) for name in names_of(*Kind) if hasattr(args, name)}
-        return cls.of(args.hps, flags, registry)
+        return cls.of(args.hps, flags | _located(flags), registry)
 
     @property
     def asked(self) -> Preset:
@@ -85,6 +86,16 @@ class Request:
         if changes:
             raise UserError(f"{source} was trained with {', '.join(changes)}, which cannot change")
         return merged
+
+
+def _located(flags: Preset) -> Preset:
+    """The folder of `--dataset PATH` becomes the data root, which a run remembers and its checkpoints do not show."""
+    name = flags.get("dataset", "")
+    path = Path(flags.get("data_root", ""), Path(name).expanduser()).expanduser()
+    if name.isidentifier() or not name or not path.exists():
+        return {}
+    path = Path(os.path.abspath(path))
+    return {"dataset": f"./{path.name}", "data_root": str(path.parent)}
 
 
 def settings(presets: str, /, **flags: Any) -> Hyperparams:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any, Literal, get_args, get_origin
 
 from vdvae_gamma.errors import UserError
-from vdvae_gamma.hps.layers import LayerSpec, parse_decoder, parse_encoder, parse_widths
+from vdvae_gamma.hps.layers import LayerSpec, parse_decoder, parse_encoder, parse_units, parse_widths
 
 
 class Kind(Enum):
@@ -27,6 +27,7 @@ STORED = MODEL, RECIPE, SCHEDULE, FREE
 
 @dataclass(frozen=True, kw_only=True)
 class Hyperparams:
+    model: Literal["hierarchy", "text"] = _setting(MODEL, "hierarchy", "VDVAE's network, or a bag of words'")
     enc_blocks: str = _setting(MODEL, "", "encoder layer string, such as 32x2,32d2,16x2")
     dec_blocks: str = _setting(MODEL, "", "decoder layer string, such as 16x2,32m16,32x2")
     width: int = _setting(MODEL, 512, "channels of the trunk", least=1)
@@ -47,11 +48,20 @@ class Hyperparams:
     border: int = _setting(MODEL, 0, "zero pixels added on each side, and not scored", least=0)
     input_mean: float = _setting(MODEL, 127.5, "the encoder reads (pixel - mean) / std", above=0)
     input_std: float = _setting(MODEL, 64.0, "see --input_mean", above=0)
+    widths: str = _setting(MODEL, "256,128,64,32,16", "text: units of each layer, from the topics up")
+    decoder: Literal["nonlinear", "linear"] = _setting(MODEL, "nonlinear", "text: linear is the GBN's, as in WHAI")
+    train_topics: bool = _setting(MODEL, False, "text: go on changing the topics after the warm start")
 
-    dataset: str = _setting(RECIPE, "cifar10", "name of the data set")
+    dataset: str = _setting(RECIPE, "cifar10", "name of the data set, or the path of a corpus")
+    max_words: int = _setting(RECIPE, 20_000, "text: the largest vocabulary", least=1)
+    column: str | None = _setting(RECIPE, None, "text: the column of a table, or the matrix of a .mat")
+    documents_in: Literal["auto", "rows", "columns"] = _setting(RECIPE, "auto", "text: of a .mat's matrix")
+    encoding: str = _setting(RECIPE, "utf-8-sig", "text: of its files, such as cp1252")
+    warm_sweeps: int = _setting(RECIPE, 300, "text: Gibbs sweeps that find the first topics", least=0)
+    eta: float = _setting(RECIPE, 0.02, "text: the topics' Dirichlet prior", least=1e-6)
     flip: bool = _setting(RECIPE, False, "mirror half of the training images")
     seed: int = _setting(RECIPE, 0, "decides initial weights, batch order and noise", least=0, below=2**32)
-    n_batch: int = _setting(RECIPE, 32, "images a rank takes in one pass", least=1)
+    n_batch: int = _setting(RECIPE, 32, "examples a rank takes in one pass", least=1)
     accumulate: int = _setting(RECIPE, 1, "passes an update; multiplies the global batch", least=1)
     wd: float = _setting(RECIPE, 0.0, "AdamW's weight decay", least=0)
     adam_beta1: float = _setting(RECIPE, 0.9, "decay of Adam's first moment", least=0, below=1)
@@ -68,8 +78,9 @@ class Hyperparams:
     lr_drop_epoch: int | None = _setting(
         SCHEDULE, None, "epoch at which the rate drops; unset: after 80%% of the run; -1: never", least=-1
     )
+    kl_weight: float = _setting(SCHEDULE, 1.0, "weight of the KL in the loss, β; 1 is the ELBO", least=0)
     kl_warmup: float = _setting(
-        SCHEDULE, 0.0, "share of the run over which the KL's weight rises from 0.1 to 1", least=0, below=1
+        SCHEDULE, 0.0, "share of the run over which the KL's weight rises from a tenth", least=0, below=1
     )
     grad_clip: float = _setting(SCHEDULE, 200.0, "largest gradient norm applied", above=0)
     skip_threshold: float = _setting(SCHEDULE, 400.0, "skip updates from this gradient norm up; -1: off")
@@ -95,6 +106,7 @@ class Hyperparams:
     device: Literal["auto", "cpu", "cuda"] = _setting(LOCAL, "auto", "auto: a GPU if there is one")
     port: int = _setting(LOCAL, 0, "where MPI ranks meet; 0: a free port", least=0, below=65536)
     data_root: str = _setting(LOCAL, "./", "folder of the data sets")
+    vocab: str | None = _setting(LOCAL, None, "text: a file of the words to count, or of a matrix's columns")
     save_dir: str = _setting(LOCAL, "./saved_models", "folder of the runs")
     desc: str = _setting(LOCAL, "test", "this run's folder within --save_dir")
     restore_path: str | None = _setting(LOCAL, None, "take the weights from this file")
@@ -111,9 +123,19 @@ class Hyperparams:
             raise UserError("--lr_drop_epoch goes with --lr_decay drop")
         if self.likelihood == "logistic_mixture" and self.image_channels not in (1, 3):
             raise UserError("the logistic mixture needs --image_channels 1 or 3")
-        self._check_architecture()
+        if self.model == "text":
+            self._check_text_model()
+        else:
+            self._check_hierarchy()
 
-    def _check_architecture(self) -> None:
+    def _check_text_model(self) -> None:
+        parse_units(self.widths)
+        if self.decoder == "linear" and self.latent == "gaussian":
+            raise UserError("--decoder linear needs gamma latents")
+        if not (self.warm_sweeps or self.train_topics):
+            raise UserError("with --warm_sweeps 0 the topics would stay random: add --train_topics")
+
+    def _check_hierarchy(self) -> None:
         encoded = {size for r, pooling in self.encoder_specs for size in (r, r // (pooling or 1))}
         if self.decoder_specs[-1].resolution != self.resolution:
             raise UserError(f"--dec_blocks must end at {self.resolution}, where --enc_blocks starts")

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch.nn import functional as F
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.latents import Posterior, Prior, family_for
 from vdvae_gamma.likelihoods import likelihood_for
+from vdvae_gamma.models.base import Layer, Model, Record
 from vdvae_gamma.models.blocks import Bottleneck, Residual, bias_of, conv, gelu, pointwise, pointwise_fp32
 
 Features = dict[int, Tensor]  # The encoder's map at each resolution, after a GELU.
@@ -28,37 +28,6 @@ class Source:
     noise: Tensor | None = None
     given: Tensor | None = None
     temperature: float = 1.0
-
-
-class Layer(NamedTuple):
-    """What one layer did. Tensors are [N, zdim, R, R], and only `kl` carries a gradient."""
-
-    value: Tensor
-    prior: Prior
-    posterior: Posterior | None
-    kl: Tensor | None
-
-
-@dataclass(frozen=True)
-class Record:
-    """One top-down pass. The ELBO, importance weights, diagnostics and figures all derive from it."""
-
-    output: Tensor  # The likelihood's parameters, [N, H, W, outputs].
-    layers: list[Layer]
-
-    @cached_property
-    def kl_nats(self) -> Tensor:
-        """[N, layers]"""
-        return torch.stack([layer.kl.sum((1, 2, 3)) for layer in self.layers if layer.kl is not None], dim=1)
-
-    def log_density_ratio(self) -> Tensor:
-        """log p(z) - log q(z | x) at the values drawn, [N]."""
-        ratios = [
-            (prior.log_prob(value) - posterior.log_prob(value)).sum((1, 2, 3))
-            for value, prior, posterior, _ in self.layers
-            if posterior is not None
-        ]
-        return torch.stack(ratios).double().sum(0)
 
 
 class Encoder(nn.Module):
@@ -86,7 +55,7 @@ class Encoder(nn.Module):
 
 
 class DecBlock(nn.Module):
-    """One stochastic layer."""
+    """One stochastic layer. In its record, tensors are [N, zdim, R, R], and only `kl` carries a gradient."""
 
     def __init__(self, H: Hyperparams, resolution: int) -> None:
         super().__init__()
@@ -182,35 +151,30 @@ class Decoder(nn.Module):
         return start.expand(n, -1, -1, -1)
 
 
-class VAE(nn.Module):
+class VAE(Model):
     """A function of images and noise. Images are NHWC, as in VDVAE."""
 
     encoder_class = Encoder
     decoder_class = Decoder
 
     def __init__(self, H: Hyperparams) -> None:
-        super().__init__()
-        self.H = H
-        self.family = family_for(H)
+        super().__init__(H)
         self.encoder = self.encoder_class(H)
         self.decoder = self.decoder_class(H)
         self.likelihood = self.decoder.out_net.likelihood
         self.dimensions = math.prod(H.image_shape)
         self.layer_units = [H.zdim * resolution**2 for resolution, _ in self.decoder.specs]
         self.noise_size = self.family.uniforms * sum(self.layer_units)
-        self.bf16_trunk = False
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    @property
-    def device(self) -> torch.device:
-        return self.decoder.gain.device
-
     def describe(self) -> str:
-        parameters = sum(parameter.numel() for parameter in self.parameters())
-        return (
-            f"{len(self.layer_units)} layers, {sum(self.layer_units):,} latent units, {parameters:,} parameters; "
-            f"{self.family.description}; {self.likelihood.description}"
-        )
+        return f"{super().describe()}; {self.likelihood.description}"
+
+    def blocks(self) -> list[nn.Module]:
+        return [*self.encoder.enc_blocks, *self.decoder.dec_blocks]
+
+    def other_compiled_methods(self) -> list[tuple[nn.Module, str]]:
+        return [(self.decoder.out_net, "forward"), (self.decoder.out_net, "distortion_nats")]
 
     def preprocess(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The encoder's input and the likelihood's target, from uint8 images."""
@@ -260,10 +224,6 @@ class VAE(nn.Module):
 
     def draw_noise(self, n: int) -> Tensor:
         return torch.rand(n, self.noise_size, device=self.device)
-
-    def _trunk(self) -> torch.autocast:
-        # Autocast's cache of weights would go stale inside a CUDA graph.
-        return torch.autocast(self.device.type, torch.bfloat16, self.bf16_trunk, cache_enabled=False)
 
     # VDVAE's four methods.
 

@@ -4,9 +4,9 @@ from itertools import zip_longest
 
 from vdvae_gamma.tables.formats import Table
 from vdvae_gamma.tables.groups import Group, latents_name
-from vdvae_gamma.tables.paper import FID_EXTRACTOR, FIDS, LIKELIHOOD_COLUMNS, LIKELIHOODS
+from vdvae_gamma.tables.paper import FID_EXTRACTOR, FIDS, LIKELIHOOD_COLUMNS, LIKELIHOODS, PERPLEXITIES
 
-_DIGITS = {"nats": 2, "bpd": 3, "fid": 1}
+_DIGITS = {"nats": 2, "bpd": 3, "fid": 1, "perplexity": 1}
 _ALWAYS_SHOWN = [latents_name("gamma"), latents_name("gamma", heads="paper"), latents_name("gaussian")]
 
 
@@ -21,6 +21,13 @@ def fid_table(groups: list[Group]) -> Table:
     quoted = [[name, "the paper", _number(value, 1)] for name, value in FIDS.items()]
     rows = _our_rows(groups, [("cifar10", "fid")]) + quoted
     return Table("Figure 4: FID on CIFAR-10; lower is better", ["model", "source", "FID"], rows)
+
+
+def perplexity_table(groups: list[Group]) -> Table:
+    """No run can follow its protocol, so ours are only among our results."""
+    quoted = [[name, "the paper", *map(str, row)] for name, row in PERPLEXITIES.items()]
+    headings = ["model", "source", "layers", "20 Newsgroups", "RCV1", "R8"]
+    return Table("Table 3: perplexity, on files that are not public; lower is better", headings, quoted)
 
 
 def runs_table(groups: list[Group]) -> Table:

@@ -72,11 +72,14 @@ def _runs(paths: Iterable[Path]) -> list[Run]:
 
 
 def _kind(result: Result) -> Kind:
-    measure, protocol, follows_paper = _fid(result) if result["command"] == "fid" else _likelihood(result)
+    describe = _fid if result["command"] == "fid" else _perplexity if "perplexity" in result else _likelihood
+    measure, protocol, follows_paper = describe(result)
     latents = latents_name(result["latent"], result["posterior"], result["heads"])
     if result["weights"] == "training weights":
         protocol += ", training weights"
     network = f"{result['layers']} layers, {result['parameters']:,} parameters"
+    if measure == "perplexity":
+        network += f", {result['decoder']} decoder"
     step = 0 if result["validated"] or result["timed"] else result["step"]
     return Kind(result["trained_on"], measure, protocol, follows_paper, latents, network, result["recipe"], step)
 
@@ -88,6 +91,11 @@ def _likelihood(result: Result) -> tuple[str, str, bool]:
     fair = result["split"] == "test" and result["dataset"] == result["trained_on"] and full_depth
     protocol += "" if full_depth else f", {result['bits']} bits"
     return measure, protocol, fair and taken in [column[1:] for column in LIKELIHOOD_COLUMNS]
+
+
+def _perplexity(result: Result) -> tuple[str, str, bool]:
+    tokens = f"{result['heldout_tokens']:,} tokens"
+    return "perplexity", f"{result['dataset']} {result['split']}, {tokens}, {result['draws']:,} draws", False
 
 
 def _fid(result: Result) -> tuple[str, str, bool]:

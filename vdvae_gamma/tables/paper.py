@@ -51,3 +51,17 @@ FIDS = {"Generalized GBN": 38.4, "VDVAE": 40.1, "Glow": 48.9, "NVAE": 51.7, "Pix
 # The paper states no protocol for FID, so this is NVAE's.
 FID_SAMPLES = 50_000
 FID_EXTRACTOR = "pt_inception-2015-12-05"  # Only its distances are FID.
+
+PERPLEXITIES = {  # Table 3: depth, 20 Newsgroups, RCV1, R8. Its data files are not public.
+    "Generalized GBN": (5, 589, 685, 385),
+    "ProGBN-wv": (5, 614, 735, 408),
+    "ProGBN-kg": (5, 620, 753, 411),
+    "ProGBN-x": (5, 653, 798, 436),
+    "dc-ETM": (5, 647, 801, 420),
+    "SawETM": (5, 685, 873, 530),
+    "WHAI": (5, 726, 906, 773),
+    "GBN": (5, 678, 877, 657),
+    "ETM": (1, 742, 921, 985),
+    "ProdLDA": (1, 784, 951, 561),
+    "LDA": (1, 735, 942, 966),
+}

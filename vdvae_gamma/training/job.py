@@ -9,20 +9,18 @@ import torch
 
 from vdvae_gamma.checkpoints import Checkpoint, custom_code
 from vdvae_gamma.console import Console
-from vdvae_gamma.data.batches import BatchStream
-from vdvae_gamma.evaluation.passes import Evaluator
 from vdvae_gamma.hps import Kind, names_of
-from vdvae_gamma.objectives import Elbo
 from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.runs import Run
+from vdvae_gamma.training.images import ImageTask
 from vdvae_gamma.training.loop import Trainer
-from vdvae_gamma.training.monitor import ImageMonitor
 from vdvae_gamma.training.origin import Origin
 from vdvae_gamma.training.saving import Saver
 from vdvae_gamma.training.schedule import Schedule
 from vdvae_gamma.training.state import TrainingState
 from vdvae_gamma.training.step import Step
+from vdvae_gamma.training.task import Task
 from vdvae_gamma.tuning import tune, uses_bf16
 
 
@@ -30,18 +28,17 @@ class Job:
     def __init__(self, origin: Origin, project: Project, ranks: Ranks) -> None:
         self.origin, self.ranks, self.console = origin.without_tensors(), ranks, Console(ranks.leads)
         self.H = H = origin.request.resolve()
-        splits = project.set_up_data(H)
-        splits.train.check_fit(H)
-        splits.valid.check_fit(H)
-        stream = BatchStream(splits.train, H, ranks.rank, ranks.size)
+        vocabulary = origin.weights.vocabulary if origin.weights else None
+        self.task = task = _task_class(H.model)(H, project, ranks, self.console, vocabulary)
+        stream = task.stream
         self.schedule = Schedule(H, stream)
 
         torch.manual_seed(H.seed)
-        self.model = model = project.build_model(H).to(ranks.device)
+        self.model = model = task.build_model().to(ranks.device)
         shared_buffers: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
         ema_model = copy.deepcopy(model, shared_buffers).requires_grad_(False).eval()
         origin.load_weights(model, ema_model)
-        objective = Elbo(model)
+        objective = task.objective(model)
         self.state = TrainingState(objective, ema_model, H)
         if adam := origin.adam(model):
             self.state.load_adam_state(adam)
@@ -54,24 +51,25 @@ class Job:
         tune(model, H)
         tune(ema_model, H)
         self.step = Step(objective, self.state, H, ranks, stream.batch(self.at.epoch, self.at.position))
-        self.monitor = ImageMonitor(Evaluator(ema_model, H, ranks, self.console.say), splits.valid)
 
     def train(self, run: Run | None, folder: Path, in_place: bool) -> None:
         """`run` is None on all ranks but the first."""
         self._announce(run, folder)
+        if not self.origin.weights:
+            self.at.seconds = self.at.warm_seconds = self.task.warm_start([self.model, self.state.ema_model])
         self.step.prepare(self.console.say)
         self.console.say(f"step: {self._describe_step()}")
         flagged = [name for name in self.origin.request.flags if name not in names_of(Kind.LOCAL)]
-        blank = Checkpoint({}, self.H, flagged, custom_code(self.model))
+        blank = Checkpoint({}, self.H, flagged, custom_code(self.model), vocabulary=self.task.vocabulary)
         saver = Saver(run, self.state, blank, self.started_at if in_place and self.origin.resumed else None)
-        Trainer(self.step, self.schedule, self.monitor, saver, run, self.console, self.at).train()
+        Trainer(self.step, self.schedule, self.task, saver, run, self.console, self.at).train()
 
     def _announce(self, run: Run | None, folder: Path) -> None:
         H, say, stream, source = self.H, self.console.say, self.schedule.stream, self.origin.weights
         passes = f" x {H.accumulate} passes" * (H.accumulate > 1)
         say(f"model: {self.model.describe()}")
-        say(f"data: {H.dataset}, {len(stream.images):,} training and {len(self.monitor.images):,} validation images")
-        say(f"ranks: {self.ranks.describe()}; global batch {stream.global_batch} ({H.n_batch} a rank{passes})")
+        say(f"data: {H.dataset}, {self.task.describe_data()}")
+        say(f"ranks: {self.ranks.describe()}; global batch {stream.global_batch} ({stream.H.n_batch} a rank{passes})")
         say(f"schedule: {self.schedule.describe(self.at)}")
         say(f"run: {folder}" + (f", from {source.path} at step {self.at.step:,}" if source else ""))
         changes = self._changes()
@@ -101,3 +99,11 @@ class Job:
             *[f"micro-batches of {step.micro_batch}"] * (step.micro_batch < self.H.n_batch),
         ]
         return ", ".join(parts)
+
+
+def _task_class(model: str) -> type[Task]:
+    if model == "text":
+        from vdvae_gamma.training.text import TextTask  # It loads numba and scikit-learn.
+
+        return TextTask
+    return ImageTask

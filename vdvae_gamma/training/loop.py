@@ -1,11 +1,9 @@
 """The training loop. It knows a step, a batch stream and the ranks, and nothing of models or flags."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from vdvae_gamma.checkpoints import Progress
 from vdvae_gamma.console import Console, duration
@@ -16,22 +14,13 @@ from vdvae_gamma.training.meter import Meter
 from vdvae_gamma.training.saving import Saver
 from vdvae_gamma.training.schedule import Schedule
 from vdvae_gamma.training.step import Step
+from vdvae_gamma.training.task import Task
 
 MOST_SKIPS_IN_A_ROW = 200
 MOST_UNREAD_STEPS = 50
 SECONDS_BETWEEN_READS = 1
 SECONDS_BETWEEN_LOGS = 50  # These two leave a margin under the promised minute and quarter of an hour.
 SECONDS_BETWEEN_SAVES = 12 * 60
-
-
-class Monitor(Protocol):
-    """Looks at the averaged model."""
-
-    def validate(self, watch: Callable[[int, int], None]) -> dict[str, Any]:
-        """On every rank. The result has at least `elbo`, `bpd` and `n`."""
-
-    def draw(self, path: Path) -> None:
-        """On the first rank."""
 
 
 @dataclass
@@ -51,14 +40,14 @@ class Trainer:
         self,
         step: Step,
         schedule: Schedule,
-        monitor: Monitor,
+        task: Task,
         saver: Saver,
         run: Run | None,
         console: Console,
         at: Progress,
     ) -> None:
         """`run` is None on all ranks but the first."""
-        self.step, self.schedule, self.monitor, self.saver = step, schedule, monitor, saver
+        self.step, self.schedule, self.task, self.saver = step, schedule, task, saver
         self.run, self.console, self.at, self.ranks = run, console, at, step.ranks
         self.meter = Meter(step, schedule, console, at)
         self._signals: list[int] = []
@@ -151,23 +140,20 @@ class Trainer:
     def _draw(self) -> None:
         if self.run and self._drawn_step != self.at.step:
             self._drawn_step = self.at.step
-            self.monitor.draw(self.run.folder / f"samples-{self.at.step}.png")
+            self.task.draw(self.step.state.ema_model, self.run.folder / f"samples-{self.at.step}")
 
     def _validate(self) -> None:
         self._read()
         self._log()
         self._save()  # A validation can outlast the time between saves.
         try:
-            result = self.monitor.validate(self._watch_validation)
+            result = self.task.validate(self.step.state.ema_model, self._watch_validation)
         except _Stopped:
             return
         self.at.validated_step = self.at.step
         self._record("eval_loss", **result)
-        best = self.saver.save_if_best(self.at, result)
-        self.console.say(
-            f"step {self.at.step:,}: validation {result['bpd']:.4f} bpd on {result['n']:,} images"
-            + ", the best so far" * best
-        )
+        best = self.saver.save_if_best(self.at, result, self.task.criterion)
+        self.console.say(f"step {self.at.step:,}: validation {self.task.headline(result)}" + ", the best so far" * best)
 
     def _watch_validation(self, done: int, total: int) -> None:
         self.console.task_progress("validating", done, total)

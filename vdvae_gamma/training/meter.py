@@ -18,6 +18,7 @@ from vdvae_gamma.training.tally import Tally
 class Meter:
     def __init__(self, step: Step, schedule: Schedule, console: Console, at: Progress) -> None:
         self.step, self.schedule, self.console, self.at = step, schedule, console, at
+        self.noun = schedule.stream.examples.noun
         self.unread: list[Tensor] = []
         self.since_log, self.since_shown, self.since_start = Tally(), Tally(), Tally()
         self.last_read = Tally()
@@ -53,7 +54,7 @@ class Meter:
             "skipped_updates": tally.skipped,
             "non_finite_steps": tally.steps - tally.finite,
             "iter_time": tally.seconds / tally.steps,
-            "images_per_second": self._images_per_second(tally),
+            f"{self.noun}_per_second": self._examples_per_second(tally),
             "peak_memory_gib": peak_memory_gib(self.step.ranks.device),
         }
         if self.step.exchange:
@@ -66,12 +67,13 @@ class Meter:
             return
         last = min(self.last_step(), self.schedule.H.max_steps or math.inf)
         left = min(self.seconds_until(last), self.deadline - time.monotonic())
-        speed = self._images_per_second(tally)
+        speed = self._examples_per_second(tally)
         self.console.progress(
             at.step,
             int(last),
-            f"step {at.step:,}/{last:,}, {self.step.objective.name_statistics(tally.means())['bpd']:.4f} bpd, "
-            f"{speed:,.{2 * (speed < 100)}f} images/s, {at.step - at.updates} skipped, {duration(max(0, left))} left",
+            f"step {at.step:,}/{last:,}, {self.step.objective.headline(tally.means())}, "
+            f"{speed:,.{2 * (speed < 100)}f} {self.noun}/s, {at.step - at.updates} skipped, "
+            f"{duration(max(0, left))} left",
         )
 
     def last_step(self) -> int:
@@ -82,5 +84,5 @@ class Meter:
     def seconds_until(self, step: float) -> float:
         return (step - self.at.step) * self.since_start.seconds / self.since_start.steps
 
-    def _images_per_second(self, tally: Tally) -> float:
+    def _examples_per_second(self, tally: Tally) -> float:
         return tally.steps * self.schedule.stream.global_batch / tally.seconds

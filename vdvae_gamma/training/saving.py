@@ -30,11 +30,11 @@ class Saver:
                 self._write(f"iter-{at.step}", checkpoint)
         self.latest, self._has_saved = replace(at), True
 
-    def save_if_best(self, at: Progress, result: dict[str, Any]) -> bool:
-        best = self._best["elbo"] if self._best and self._best["n"] == result["n"] else math.inf
-        if not result["elbo"] < best:
+    def save_if_best(self, at: Progress, result: dict[str, Any], criterion: str) -> bool:
+        best = self._best[criterion] if self._best and self._best["n"] == result["n"] else math.inf
+        if not result[criterion] < best:
             return False
-        self._best = {"elbo": result["elbo"], "n": result["n"]}
+        self._best = {criterion: result[criterion], "n": result["n"]}
         if self.run:
             self._write("best", replace(self._checkpoint(at), validation=self._best))
         return True

@@ -28,14 +28,15 @@ class Schedule:
 
     def kl_weight(self, at: Progress) -> float:
         warm_up = min(1, self._share_done(at) / self.H.kl_warmup) if self.H.kl_warmup else 1
-        return 1 - (1 - warm_up) * (1 - _FIRST_KL_WEIGHT)
+        return self.H.kl_weight * (1 - (1 - warm_up) * (1 - _FIRST_KL_WEIGHT))
 
     def _share_done(self, at: Progress) -> float:
-        epochs = at.epoch + at.position / len(self.stream.images)
+        epochs = at.epoch + at.position / len(self.stream.examples)
         return max(epochs / self.H.num_epochs, self._share_of_steps_or_time(at))
 
     def _share_of_steps_or_time(self, at: Progress) -> float:
-        return max(at.step / (self.H.num_steps or math.inf), at.seconds / self._seconds)
+        time = (at.seconds - at.warm_seconds) / max(1e-9, self._seconds - at.warm_seconds)
+        return max(at.step / (self.H.num_steps or math.inf), time)
 
     def advance(self, at: Progress) -> None:
         at.step += 1
@@ -64,7 +65,8 @@ class Schedule:
         return 60 * (self.H.num_minutes or math.inf)
 
     def finished(self, at: Progress) -> bool:
-        return at.epoch >= self.H.num_epochs or at.step >= (self.H.num_steps or math.inf) or self.seconds_left(at) <= 0
+        out_of_time = self.seconds_left(at) <= 0 < at.step
+        return at.epoch >= self.H.num_epochs or at.step >= (self.H.num_steps or math.inf) or out_of_time
 
     def at_max_steps(self, at: Progress) -> bool:
         return self.H.max_steps is not None and at.step >= self.H.max_steps
@@ -94,11 +96,13 @@ class Schedule:
         length, drop = f"{H.num_epochs:,} epochs, {self.last_step(at):,} steps", ""
         if H.num_minutes or H.num_steps:
             length = f"{H.num_minutes:g} minutes" if H.num_minutes else f"{self.last_step(at):,} steps"
+        if H.num_minutes and H.num_steps:
+            length = f"{self.last_step(at):,} steps or {length}, whichever ends first"
         if H.lr_decay == "linear":
             drop = f", falling to zero over the last {_SHARE_OF_LINEAR_DECAY:.0%}"
         elif H.lr_drop_epoch is None and (H.num_minutes or H.num_steps):
             drop = f", a tenth after {_SHARE_BEFORE_DROP:.0%} of the run"
         elif H.drop_epoch < H.num_epochs:
             drop = f", a tenth from epoch {H.drop_epoch}"
-        kl = f"; the KL has its full weight after {H.kl_warmup:.0%} of the run" if H.kl_warmup else ""
+        kl = f"; the KL has weight {H.kl_weight:g} after {H.kl_warmup:.0%} of the run" if H.kl_warmup else ""
         return f"{length}; rate {H.lr:g} after {H.warmup_iters} steps of warm-up{drop}{kl}"

@@ -40,6 +40,7 @@ class Step:
     def __call__(self, batch: np.ndarray, step: int, lr: float, kl_weight: float = 1.0) -> Tensor:
         """Give [gradient norm, 1 if applied, *statistics], still on the device, and alike on all ranks."""
         host = torch.from_numpy(batch)
+        self.batch.resize_(host.shape)  # Documents are padded to their batch's longest.
         self.batch.copy_(host.pin_memory() if self.batch.is_cuda else host, non_blocking=True)
         key = self.H.seed, self.ranks.rank, step
         self.noise.uniform_(generator=self._generator.manual_seed(derive_seed(Stream.TRAINING_NOISE, *key)))
