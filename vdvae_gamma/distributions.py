@@ -36,7 +36,7 @@ class Weibull(NamedTuple):
 
     def log_prob(self, log_value: Tensor) -> Tensor:
         log_exponential = (log_value - self.log_scale) * self.log_shape.exp()
-        return self.log_shape + log_exponential - log_exponential.exp()
+        return self.log_shape + log_exponential - log_exponential.clamp(max=80).exp()  # Finite, for gradients.
 
     def moment(self, power: float) -> Tensor:
         """E[θ^power]."""

@@ -45,6 +45,7 @@ class Posterior(Protocol):
 class Family(ABC):
     head_bias = 0.0  # The heads' initial bias.
     uniforms = 1  # The noise that a posterior draw needs, for each unit.
+    span: tuple[float, float]  # What a traversal covers of the standard prior.
 
     @property
     @abstractmethod
@@ -80,6 +81,10 @@ class Family(ABC):
         """As a value."""
 
     @abstractmethod
+    def variance(self, distribution: Any) -> Tensor:
+        """Of the natural latent."""
+
+    @abstractmethod
     def natural(self, value: Tensor) -> Tensor: ...
 
     @abstractmethod
@@ -88,6 +93,7 @@ class Family(ABC):
 
 class Gaussian(Family):
     description = "Gaussian latents"
+    span = -3, 3
 
     def prior(self, first: Tensor, second: Tensor) -> Normal:
         return Normal(first, second)
@@ -111,6 +117,9 @@ class Gaussian(Family):
 
     expected_reading = mean
 
+    def variance(self, distribution: Normal) -> Tensor:
+        return torch.exp(2 * distribution.log_std)
+
     def natural(self, value: Tensor) -> Tensor:
         return value
 
@@ -122,6 +131,7 @@ class GammaPrior(Family):
     """Gamma priors under the default heads. Zero outputs give α = 1, and a posterior equal to the prior."""
 
     heads = "default heads"
+    span = 0, 6
     min_shape = 0.1
     # The cube root of a gamma variable is nearly normal. These standardise it for α = β = 1.
     power, centre, spread = 1 / 3, 0.893, 0.325
@@ -145,6 +155,9 @@ class GammaPrior(Family):
 
     def mean(self, distribution: Gamma | Weibull | GammaPosterior) -> Tensor:
         return distribution.log_mean
+
+    def variance(self, distribution: Gamma | Weibull | GammaPosterior) -> Tensor:
+        return distribution.moment(2) - torch.exp(2 * distribution.log_mean)
 
     def natural(self, value: Tensor) -> Tensor:
         return value.exp()

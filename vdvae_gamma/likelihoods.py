@@ -153,6 +153,18 @@ class Bernoulli(Likelihood):
         return torch.round(255 * parameters.sigmoid())
 
 
+class CrossEntropy(Bernoulli):
+    """Bernoulli's formula with grey levels as soft targets. It is a likelihood only of black and white images."""
+
+    description = "cross-entropy in place of a likelihood"
+
+    def target(self, pixels: Tensor) -> Tensor:
+        return pixels / 255
+
+    def log_prob(self, parameters: Tensor, target: Tensor) -> Tensor:
+        return -F.binary_cross_entropy_with_logits(parameters, target, reduction="none").sum(-1)
+
+
 class Poisson(Likelihood):
     """Pixel values as counts. A zero output gives the data's mean as the rate."""
 
@@ -181,6 +193,7 @@ def likelihood_for(H: Hyperparams) -> Likelihood:
         "logistic_mixture": LogisticMixture,
         "gaussian": BinnedGaussian,
         "bernoulli": Bernoulli,
+        "cross_entropy": CrossEntropy,
         "poisson": Poisson,
     }
     return kinds[H.likelihood](H)

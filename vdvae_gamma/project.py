@@ -33,3 +33,8 @@ class Project:
     presets: Mapping[str, Preset] = field(default_factory=lambda: HPARAMS_REGISTRY)
     set_up_data: Callable[[Hyperparams], Splits] = _set_up_data
     build_model: Callable[[Hyperparams], VAE] = _build_model
+
+    def image_model(self, H: Hyperparams) -> VAE:
+        from vdvae_gamma.models.single import SingleVAE
+
+        return SingleVAE(H) if H.model == "single" else self.build_model(H)

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace, project: Project) -> None:
 
     with join(request.get("device"), request.get("port")) as ranks:
         console = Console(ranks.leads)
-        trained = None if saved else Trained.load(source, request, project, ranks.device).of_kind("hierarchy")
+        trained = None if saved else Trained.load(source, request, project, ranks.device).of_kind("hierarchy", "single")
         pictures = [read_pictures(source).first(args.n)] if saved else []
         against, reference = _reference(args, trained, request, project)
         n, n_reference = sum(map(len, pictures)) if saved else args.n or FID_SAMPLES, sum(map(len, reference))

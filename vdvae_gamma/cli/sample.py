@@ -36,7 +36,7 @@ def run(args: argparse.Namespace, project: Project) -> None:
 
     write, console = writer_for(args.out), Console()
     with join(request.get("device")) as ranks:
-        trained = Trained.load(args.run, request, project, ranks.device).of_kind("hierarchy")
+        trained = Trained.load(args.run, request, project, ranks.device).of_kind("hierarchy", "single")
         console.say(trained.describe())
         evaluator = trained.evaluator(ranks, console, "sampling", args.n)
         write(draw_samples(evaluator, args.n, args.temperature), args.n)

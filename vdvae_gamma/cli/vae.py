@@ -26,7 +26,9 @@ def run(args: argparse.Namespace, project: Project) -> None:
             print(TextVAE(H, H.max_words).describe())
         return
     with torch.device("meta"):
-        print(project.build_model(H).describe())
+        print(project.image_model(H).describe())
+    if H.model == "single":
+        return
     blocks, layers = (Counter(spec.resolution for spec in specs) for specs in (H.encoder_specs, H.decoder_specs))
     print("resolution  width  encoder blocks  layers  latent units")
     for r in sorted(blocks | layers):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from vdvae_gamma.data import celeba, cifar10, handwriting, openai
+from vdvae_gamma.data.factors import GRIDS
 from vdvae_gamma.data.images import Images, Splits
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Hyperparams
@@ -24,9 +25,12 @@ DATASETS: dict[str, Callable[[Path], Splits]] = {
 
 
 def read_dataset(name: str, data_root: str) -> Splits:
+    root = Path(data_root).expanduser()
+    if name in GRIDS:
+        return GRIDS[name](root).splits()
     if name not in DATASETS:
-        raise UserError(f"no data set is called {name!r}; there are {', '.join(DATASETS)}")
-    return DATASETS[name](Path(data_root).expanduser())
+        raise UserError(f"no data set is called {name!r}; there are {', '.join(sorted([*DATASETS, *GRIDS]))}")
+    return DATASETS[name](root)
 
 
 def set_up_data(H: Hyperparams) -> Splits:

@@ -40,7 +40,7 @@ class BatchStream:
             self._order = numpy_generator(Stream.ORDER, self.H.seed, epoch).permutation(len(self.examples))
         start = position + self.rank * self.per_rank
         batch = self.examples[self._order[start : start + self.per_rank]]
-        if self.H.model != "hierarchy":
+        if self.H.model == "text":
             return batch
         generator = numpy_generator(Stream.AUGMENTATION, self.H.seed, epoch, start)
         if self.H.flip:

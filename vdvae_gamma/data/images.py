@@ -40,7 +40,7 @@ class Images:
 
     def check_fit(self, H: Hyperparams) -> None:
         if not len(self):
-            raise UserError(f"a split of {H.dataset} has no images")
+            raise UserError(f"that split of {H.dataset} has no images: see --split")
         example = self[:1]
         if example.shape[1:] != H.image_shape or example.dtype != np.uint8:
             raise UserError(
@@ -66,8 +66,11 @@ def hold_out(pixels: Pixels, n: int, seed: int, from_end: bool = False) -> tuple
 def write_rows(path: Path, rows: Iterable[np.ndarray], n: int) -> None:
     """Write `n` images as one .npy array, holding only one at a time."""
     with replacing(path) as temporary, temporary.open("wb") as file:
+        index = -1
         for index, row in enumerate(rows):
             if index == 0:
                 header = {"descr": row.dtype.str, "fortran_order": False, "shape": (n, *row.shape)}
                 np.lib.format.write_array_header_1_0(file, header)
             file.write(row.tobytes())
+        if index + 1 != n:
+            raise ValueError(f"there are {index + 1:,} images, and not {n:,}")

@@ -38,7 +38,7 @@ class Trained:
         if progress and not (progress.updates or progress.restored):
             raise UserError(f"{path} holds only the random initial weights: the run has made no update yet")
         H = checkpoint.complete(request, {Kind.MODEL}).resolve()
-        model = TextVAE(H, len(checkpoint.ema["log_topics"])) if H.model == "text" else project.build_model(H)
+        model = TextVAE(H, len(checkpoint.ema["log_topics"])) if H.model == "text" else project.image_model(H)
         checkpoint.load_into(model, averaged)
         model.to(device).requires_grad_(False).eval()
         weights = "OpenAI's weights"

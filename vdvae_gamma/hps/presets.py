@@ -16,6 +16,8 @@ DATASET_DEFAULTS: dict[str, Preset] = {
     "celeba64": {"flip": True},
     "mnist": {**_BINARY, "input_mean": 33.0, "input_std": 86.0},
     "omniglot": {**_BINARY, "input_mean": 21.0, "input_std": 70.0},
+    "dsprites": {"image_channels": 1},
+    "sprites": {"image_channels": 1},
     "20news": {"max_words": 2000},
     "r8": {"max_words": 7688},
     "rcv1": {"max_words": 10_000},
@@ -169,6 +171,28 @@ _DEMO: Preset = {
     "num_temperatures_visualize": 6,
     "compile": "off",  # Compiling would take longer than the run.
 }
+_SINGLE: Preset = {  # Locatello et al. (2019): plain Adam at a constant rate, and the last weights.
+    "model": "single",
+    "zdim": 10,
+    "heads": "paper",
+    "likelihood": "cross_entropy",
+    "input_mean": 0.0,
+    "input_std": 255.0,
+    "n_batch": 64,
+    "micro_batch": 1024,
+    "lr": 1e-4,
+    "lr_drop_epoch": -1,
+    "adam_beta2": 0.999,
+    "ema_rate": 0.0,
+    "grad_clip": 1e9,
+    "skip_threshold": -1.0,
+    "num_steps": 300_000,
+    "iters_per_eval": 10_000,
+    "iters_per_images": 50_000,
+    "iters_per_ckpt": 100_000,
+    "num_images_visualize": 12,
+    "num_variables_visualize": 1,
+}
 _TEXT: Preset = {
     "model": "text",
     "dataset": "demo",
@@ -180,7 +204,7 @@ _TEXT: Preset = {
     "adam_beta2": 0.99,
     "ema_rate": 0.98,
     "grad_clip": 3.0,
-    "kl_weight": 0.3,
+    "kl_weight": 0.15,
     "kl_warmup": 0.3,
     "num_minutes": 60.0,
     "num_steps": 2000,
@@ -205,11 +229,18 @@ HPARAMS_REGISTRY: dict[str, Preset] = {
     "vdvae_cifar10": {**_VDVAE, "latent": "gaussian", "lr_drop_epoch": -1},
     "mnist_fast": _MNIST_FAST,
     "cifar10_fast": _CIFAR10_FAST,
+    **{name: {**_SINGLE, "dataset": name} for name in ("sprites", "dsprites", "shapes3d", "cars3d")},
     "text": _TEXT,
     "20news": {**_TEXT, "dataset": "20news", "warm_sweeps": 1000, "eta": 0.03},
     "r8": {**_TEXT, "dataset": "r8", "warm_sweeps": 1000, "eta": 0.01},
     "rcv1": {**_TEXT, "dataset": "rcv1", "warm_sweeps": 200, "num_steps": 20_000, "iters_per_eval": 5000},
+    # Modifiers. The baselines take the third of the six strengths that Locatello et al. try.
     "paper": {"heads": "paper"},
+    "beta_vae": {"kl_weight": 4.0},
+    "factor_vae": {"regulariser": "factor", "strength": 30.0},
+    "beta_tcvae": {"regulariser": "tc", "strength": 3.0},
+    "dip_vae_i": {"regulariser": "dip_i", "strength": 5.0},
+    "dip_vae_ii": {"regulariser": "dip_ii", "strength": 5.0},
 }
 
 # The fast presets are sized for a CPU. A new run on a GPU takes these instead, which are not yet tuned.

@@ -27,7 +27,9 @@ STORED = MODEL, RECIPE, SCHEDULE, FREE
 
 @dataclass(frozen=True, kw_only=True)
 class Hyperparams:
-    model: Literal["hierarchy", "text"] = _setting(MODEL, "hierarchy", "VDVAE's network, or a bag of words'")
+    model: Literal["hierarchy", "single", "text"] = _setting(
+        MODEL, "hierarchy", "VDVAE's network, one layer on 64x64 images, or a bag of words'"
+    )
     enc_blocks: str = _setting(MODEL, "", "encoder layer string, such as 32x2,32d2,16x2")
     dec_blocks: str = _setting(MODEL, "", "decoder layer string, such as 16x2,32m16,32x2")
     width: int = _setting(MODEL, 512, "channels of the trunk", least=1)
@@ -39,15 +41,18 @@ class Hyperparams:
     latent: Literal["gamma", "gaussian"] = _setting(MODEL, "gamma", "latent family; gaussian is VDVAE")
     posterior: Literal["weibull", "gamma"] = _setting(MODEL, "weibull", "of gamma latents; gamma has no KL floor")
     heads: Literal["default", "paper"] = _setting(MODEL, "default", "parameterisation of gamma latents")
-    likelihood: Literal["logistic_mixture", "bernoulli", "poisson", "gaussian"] = _setting(
+    likelihood: Literal["logistic_mixture", "bernoulli", "poisson", "gaussian", "cross_entropy"] = _setting(
         MODEL, "logistic_mixture", "distribution of a pixel"
     )
     num_mixtures: int = _setting(MODEL, 10, "components of the logistic mixture", least=1)
     bits: int = _setting(MODEL, 8, "bits a channel that the mixture or Gaussian scores", least=1, below=9)
     image_channels: int = _setting(MODEL, 3, "1 for grey, 3 for colour", least=1)
     border: int = _setting(MODEL, 0, "zero pixels added on each side, and not scored", least=0)
-    input_mean: float = _setting(MODEL, 127.5, "the encoder reads (pixel - mean) / std", above=0)
+    input_mean: float = _setting(MODEL, 127.5, "the encoder reads (pixel - mean) / std", least=0)
     input_std: float = _setting(MODEL, 64.0, "see --input_mean", above=0)
+    regulariser: Literal["none", "factor", "tc", "dip_i", "dip_ii"] = _setting(
+        MODEL, "none", "single: FactorVAE's, β-TCVAE's or DIP-VAE's; β-VAE is --kl_weight"
+    )
     widths: str = _setting(MODEL, "256,128,64,32,16", "text: units of each layer, from the topics up")
     decoder: Literal["nonlinear", "linear"] = _setting(MODEL, "nonlinear", "text: linear is the GBN's, as in WHAI")
     train_topics: bool = _setting(MODEL, False, "text: go on changing the topics after the warm start")
@@ -82,6 +87,7 @@ class Hyperparams:
     kl_warmup: float = _setting(
         SCHEDULE, 0.0, "share of the run over which the KL's weight rises from a tenth", least=0, below=1
     )
+    strength: float = _setting(SCHEDULE, 1.0, "of the regulariser: γ, β - 1 or λ off the diagonal", least=0)
     grad_clip: float = _setting(SCHEDULE, 200.0, "largest gradient norm applied", above=0)
     skip_threshold: float = _setting(SCHEDULE, 400.0, "skip updates from this gradient norm up; -1: off")
 
@@ -123,10 +129,17 @@ class Hyperparams:
             raise UserError("--lr_drop_epoch goes with --lr_decay drop")
         if self.likelihood == "logistic_mixture" and self.image_channels not in (1, 3):
             raise UserError("the logistic mixture needs --image_channels 1 or 3")
-        if self.model == "text":
-            self._check_text_model()
-        else:
-            self._check_hierarchy()
+        if self.likelihood == "poisson" and not self.input_mean:
+            raise UserError("the Poisson likelihood needs --input_mean above 0")
+        if self.regulariser != "none" and self.model != "single":
+            raise UserError("--regulariser needs the single-layer model, as in --hps cars3d")
+        {"hierarchy": self._check_hierarchy, "single": self._check_single, "text": self._check_text_model}[self.model]()
+
+    def _check_single(self) -> None:
+        if self.border or self.patch > 1:
+            raise UserError("the single-layer model has no --border or --patch")
+        if self.regulariser != "none" and self.rows_at_once < self.n_batch:
+            raise UserError(f"a regulariser needs the whole batch at once: set --micro_batch {self.n_batch}")
 
     def _check_text_model(self) -> None:
         parse_units(self.widths)
@@ -165,7 +178,7 @@ class Hyperparams:
     @property
     def resolution(self) -> int:
         """The side of the network's finest map: the image with its border, in patches."""
-        return self.encoder_specs[0].resolution
+        return 64 if self.model == "single" else self.encoder_specs[0].resolution
 
     @property
     def image_size(self) -> int:

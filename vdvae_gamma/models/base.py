@@ -71,6 +71,6 @@ class Model(nn.Module):
     def other_compiled_methods(self) -> list[tuple[nn.Module, str]]:
         return []
 
-    def _trunk(self) -> torch.autocast:
+    def trunk_precision(self) -> torch.autocast:
         # Autocast's cache of weights would go stale inside a CUDA graph.
         return torch.autocast(self.device.type, torch.bfloat16, self.bf16_trunk, cache_enabled=False)

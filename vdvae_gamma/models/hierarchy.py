@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vdvae_gamma.hps import Hyperparams
-from vdvae_gamma.latents import Posterior, Prior, family_for
+from vdvae_gamma.latents import Family, Posterior, Prior, family_for
 from vdvae_gamma.likelihoods import likelihood_for
 from vdvae_gamma.models.base import Layer, Model, Record
 from vdvae_gamma.models.blocks import Bottleneck, Residual, bias_of, conv, gelu, pointwise, pointwise_fp32
@@ -25,9 +25,21 @@ class Source:
     """Where a layer takes its value: the posterior given `features`, else `given`, else the prior."""
 
     features: Tensor | None = None
-    noise: Tensor | None = None
+    noise: Tensor | None = None  # Without it, the posterior gives its mean.
     given: Tensor | None = None
     temperature: float = 1.0
+
+    def take(self, family: Family, prior: Prior, posterior: Posterior | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The value, what the network reads of it, and the KL."""
+        if posterior is None:
+            value, kl = prior.sample() if self.given is None else self.given, None
+        else:
+            value = family.mean(posterior) if self.noise is None else posterior.draw(self.noise)
+            kl = family.kl(posterior, prior)
+        reading = family.read(value)
+        if self.temperature != 1:
+            reading = family.expected_reading(prior).lerp(reading, self.temperature)
+        return value, reading, kl
 
 
 class Encoder(nn.Module):
@@ -73,15 +85,8 @@ class DecBlock(nn.Module):
     def forward(self, x: Tensor, source: Source) -> tuple[Tensor, Layer]:
         activated = gelu(x)
         prior, shortcut = self.predict(activated)
-        posterior = kl = None
-        if source.features is not None and source.noise is not None:
-            posterior = self.infer(activated, source.features)
-            value, kl = posterior.draw(source.noise), self.family.kl(posterior, prior)
-        else:
-            value = prior.sample() if source.given is None else source.given
-        reading = self.family.read(value)
-        if source.temperature != 1:
-            reading = self.family.expected_reading(prior).lerp(reading, source.temperature)
+        posterior = None if source.features is None else self.infer(activated, source.features)
+        value, reading, kl = source.take(self.family, prior, posterior)
         x = self.resnet(x + shortcut + self.z_proj(reading))
         return x, Layer(value.detach(), _detached(prior), _detached(posterior), kl)
 
@@ -186,7 +191,7 @@ class VAE(Model):
         if self.H.border:
             x = F.pad(x, [self.H.border] * 4, value=-self.H.input_mean / self.H.input_std)
         x = F.pixel_unshuffle(x, self.H.patch)
-        with self._trunk():
+        with self.trunk_precision():
             features = self.encoder(x.contiguous(memory_format=torch.channels_last))
         # Cast once here, or every layer would make and keep a copy of its own.
         return {resolution: h.bfloat16() if self.bf16_trunk else h for resolution, h in features.items()}
@@ -198,8 +203,16 @@ class VAE(Model):
             Source(features[r], part.unflatten(1, (r, r, -1)).contiguous().movedim(-1, 1))
             for (r, _), part in zip(self.decoder.specs, parts, strict=True)
         ]
-        with self._trunk():
+        with self.trunk_precision():
             return self.decoder(len(noise), sources)
+
+    def posterior_means(self, features: Features) -> list[Tensor]:
+        """Each layer's value, given the means of those above."""
+        with self.trunk_precision():
+            record = self.decoder(
+                len(next(iter(features.values()))), [Source(features[r]) for r, _ in self.decoder.specs]
+            )
+        return [layer.value for layer in record.layers]
 
     def generate(self, n: int, given: Sequence[Tensor] = (), t: Temperature = None) -> Record:
         """Take the top layers' values from `given`, and draw the rest from the prior at temperature `t`."""
@@ -207,7 +220,7 @@ class VAE(Model):
         temperatures = t if isinstance(t, Sequence) else [1.0 if t is None else t] * depth
         sources = [Source(given=value) for value in given]
         sources += [Source(temperature=t) for t in temperatures[len(given) :]]
-        with self._trunk():
+        with self.trunk_precision():
             return self.decoder(n, sources)
 
     def distortion_nats(self, record: Record, target: Tensor) -> Tensor:

@@ -33,6 +33,10 @@ class Objective(ABC):
         """The parameters whose gradients are complete once the backward pass reaches the cuts."""
         return []
 
+    def adam_betas(self, name: str) -> tuple[float, float] | None:
+        """Those of a parameter that does not follow the settings."""
+        return None
+
     @abstractmethod
     def __call__(self, batch: Tensor, noise: Tensor) -> Loss: ...
 

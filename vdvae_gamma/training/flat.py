@@ -1,6 +1,8 @@
 """Many tensors as views of one buffer, so that a norm, an average or an exchange is one operation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +19,13 @@ class Layout:
         for name, parameter in parameters.items():
             self.places[name] = (parameter.shape, parameter.stride(), self.size)
             self.size += aligned(parameter.numel())
+
+    def runs(self, key: Callable[[str], Any]) -> list[tuple[slice, Any]]:
+        """The stretches of the buffer whose parameters share a key, and that key."""
+        keys, starts = zip(
+            *((each, self.places[next(names)][2]) for each, names in groupby(self.places, key)), strict=True
+        )
+        return list(zip(map(slice, starts, [*starts[1:], self.size]), keys, strict=True))
 
     def views(self, buffer: Tensor) -> dict[str, Tensor]:
         return {name: buffer.as_strided(*place) for name, place in self.places.items()}

@@ -1,5 +1,6 @@
-"""Training the hierarchical model on images."""
+"""Training on images."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from vdvae_gamma.figures.grids import training_grid
 from vdvae_gamma.figures.images import write_picture
 from vdvae_gamma.models.hierarchy import VAE
 from vdvae_gamma.objectives import Elbo, Objective
+from vdvae_gamma.objectives.regularised import Regularised
 from vdvae_gamma.seeds import Stream, derive_seed
 from vdvae_gamma.training.task import Task
 from vdvae_gamma.tuning import eagerly, seed_device
@@ -30,7 +32,7 @@ class ImageTask(Task):
         return f"{len(self.stream.examples):,} training and {len(self.valid):,} validation images"
 
     def build_model(self) -> VAE:
-        return self.project.build_model(self.H)
+        return self.project.image_model(self.H)
 
     def objective(self, model: VAE) -> Objective:
         return Elbo(model)
@@ -53,3 +55,14 @@ class ImageTask(Task):
             with eagerly():
                 grid = training_grid(model, evaluation_batch(self.valid, np.arange(columns), H), H)
             write_picture(stem.with_suffix(".png"), grid)
+
+
+class SingleTask(ImageTask):
+    criterion = None  # The protocol measures the last weights.
+
+    def objective(self, model: Any) -> Objective:
+        return Regularised(model, self.H)
+
+    def headline(self, result: dict[str, Any]) -> str:
+        nats = result["distortion"] * math.prod(self.H.image_shape)
+        return f"reconstruction {nats:.1f} nats, {result['active_units'][0]} active units"

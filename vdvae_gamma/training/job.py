@@ -13,7 +13,7 @@ from vdvae_gamma.hps import Kind, names_of
 from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.runs import Run
-from vdvae_gamma.training.images import ImageTask
+from vdvae_gamma.training.images import ImageTask, SingleTask
 from vdvae_gamma.training.loop import Trainer
 from vdvae_gamma.training.origin import Origin
 from vdvae_gamma.training.saving import Saver
@@ -106,4 +106,4 @@ def _task_class(model: str) -> type[Task]:
         from vdvae_gamma.training.text import TextTask  # It loads numba and scikit-learn.
 
         return TextTask
-    return ImageTask
+    return SingleTask if model == "single" else ImageTask

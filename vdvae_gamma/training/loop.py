@@ -152,7 +152,7 @@ class Trainer:
             return
         self.at.validated_step = self.at.step
         self._record("eval_loss", **result)
-        best = self.saver.save_if_best(self.at, result, self.task.criterion)
+        best = bool(self.task.criterion and self.saver.save_if_best(self.at, result, self.task.criterion))
         self.console.say(f"step {self.at.step:,}: validation {self.task.headline(result)}" + ", the best so far" * best)
 
     def _watch_validation(self, done: int, total: int) -> None:

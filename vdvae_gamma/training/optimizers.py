@@ -10,22 +10,29 @@ from vdvae_gamma.errors import UserError, first_line
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.training.flat import Layout
 
+Groups = list[tuple[slice, tuple[float, float]]]  # Parts of the buffer, and their Adam betas.
+
 
 class FusedAdamW:
     """torch's kernel clips and skips by itself, from the two attributes that GradScaler would set."""
 
     on_device = True  # Whether an update needs no host round trip, and so can be captured.
 
-    def __init__(self, weights: Tensor, H: Hyperparams) -> None:
+    def __init__(self, weights: Tensor, H: Hyperparams, groups: Groups) -> None:
+        assert weights.grad is not None
         self.weights = weights
         self.lr = weights.new_tensor(H.lr)
         self.exp_avg, self.exp_avg_sq = torch.zeros_like(weights), torch.zeros_like(weights)
-        self.steps = weights.new_zeros(())
-        self.inner: Any = self._build(betas=(H.adam_beta1, H.adam_beta2), weight_decay=H.wd, eps=1e-8)
-        self.inner.state[weights] = {"step": self.steps, "exp_avg": self.exp_avg, "exp_avg_sq": self.exp_avg_sq}
+        self.steps = weights.new_zeros(len(groups))
+        parts = [{"params": [weights[part]], "betas": betas} for part, betas in groups]
+        self.inner: Any = self._build(parts, weight_decay=H.wd, eps=1e-8)
+        for (part, _), group, step in zip(groups, self.inner.param_groups, self.steps, strict=True):
+            (view,) = group["params"]
+            view.grad = weights.grad[part]
+            self.inner.state[view] = {"step": step, "exp_avg": self.exp_avg[part], "exp_avg_sq": self.exp_avg_sq[part]}
 
-    def _build(self, **options: Any) -> Any:
-        adamw: Any = torch.optim.AdamW([self.weights], self.lr, fused=True, capturable=self.weights.is_cuda, **options)
+    def _build(self, parts: list[Any], **options: Any) -> Any:
+        adamw: Any = torch.optim.AdamW(parts, self.lr, fused=True, capturable=self.weights.is_cuda, **options)
         adamw._warned_capturable_if_run_uncaptured = True  # Rehearsals run it uncaptured on purpose.
         return adamw
 
@@ -40,11 +47,11 @@ class ApexAdamW(FusedAdamW):
 
     on_device = False
 
-    def _build(self, **options: Any) -> Any:
+    def _build(self, parts: list[Any], **options: Any) -> Any:
         try:
             from apex.optimizers import FusedAdam
 
-            return FusedAdam([self.weights], adam_w_mode=True, **options)
+            return FusedAdam(parts, adam_w_mode=True, **options)
         except (ImportError, RuntimeError) as error:
             raise UserError(
                 "--optimizer apex needs github.com/NVIDIA/apex built with its CUDA extensions; "
@@ -56,7 +63,8 @@ class ApexAdamW(FusedAdamW):
             return
         assert self.weights.grad is not None
         self.weights.grad.div_(divisor)
-        self.inner.param_groups[0].update(lr=self.lr.item(), step=int(self.steps))
+        for group in self.inner.param_groups:
+            group.update(lr=self.lr.item(), step=int(self.steps[0]))
         self.inner.step()
         self.steps += 1
 
@@ -67,8 +75,8 @@ class Muon(FusedAdamW):
     AdamW's kernel runs on the whole buffer and keeps the momentum; the matrices' steps are then replaced.
     """
 
-    def __init__(self, weights: Tensor, H: Hyperparams, layout: Layout) -> None:
-        super().__init__(weights, H)
+    def __init__(self, weights: Tensor, H: Hyperparams, groups: Groups, layout: Layout) -> None:
+        super().__init__(weights, H, groups)
         self.wd, self.momentum = H.wd, H.adam_beta1
         by_shape = defaultdict(list)  # Matrices of one shape are orthogonalised as a batch.
         for name, places in layout.views(torch.arange(layout.size, device=weights.device)).items():
@@ -100,7 +108,7 @@ def _orthogonalised(wide: Tensor) -> Tensor:
     return x * (0.2 * wide.shape[-1] ** 0.5)  # A root mean square of 0.2, so one rate serves both (Liu et al., 2025).
 
 
-def optimizer_for(weights: Tensor, H: Hyperparams, layout: Layout) -> FusedAdamW:
+def optimizer_for(weights: Tensor, H: Hyperparams, groups: Groups, layout: Layout) -> FusedAdamW:
     if H.optimizer == "muon":
-        return Muon(weights, H, layout)
-    return (ApexAdamW if H.optimizer == "apex" else FusedAdamW)(weights, H)
+        return Muon(weights, H, groups, layout)
+    return (ApexAdamW if H.optimizer == "apex" else FusedAdamW)(weights, H, groups)

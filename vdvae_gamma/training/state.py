@@ -30,7 +30,8 @@ class TrainingState:
         self.late_part, self.early_part = self.exchanged.tensor_split([flat.Layout(self.late).size])
         self._gradient_views = self.layout.views(self.gradients)
         self.weights.grad = self.gradients
-        self.optimizer = optimizer_for(self.weights, H, self.layout)
+        groups = self.layout.runs(lambda name: objective.adam_betas(name) or (H.adam_beta1, H.adam_beta2))
+        self.optimizer = optimizer_for(self.weights, H, groups, self.layout)
         self.updates = torch.zeros((), dtype=torch.int64, device=device)
 
     def collect_gradients(self, parameters: Mapping[str, nn.Parameter]) -> None:
@@ -53,7 +54,7 @@ class TrainingState:
 
     def adam_state(self) -> AdamState:
         moments = (for_storage(self.layout.views(buffer)) for buffer in self._moments())
-        return AdamState(int(self.optimizer.steps), *moments)
+        return AdamState(int(self.optimizer.steps[0]), *moments)
 
     def load_adam_state(self, adam: AdamState) -> None:
         self.optimizer.steps.fill_(adam.step)

@@ -14,7 +14,7 @@ from vdvae_gamma.ranks import Ranks
 
 
 class Task(ABC):
-    criterion = "elbo"  # The result of a validation by which the best weights are chosen.
+    criterion: str | None = "elbo"  # The result of a validation by which the best weights are chosen, if any are.
     stream: BatchStream
 
     def __init__(
