@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from vdvae_gamma.gbn.fitting import start_fit
 from vdvae_gamma.gbn.settings import Settings
-from vdvae_gamma.gbn.workers import start_workers
+from vdvae_gamma.workers import start_workers
 
 PARTS = ["lda", "pydpm", "scaling"]
 

@@ -20,8 +20,8 @@ from vdvae_gamma import GammaBeliefNetwork
 from vdvae_gamma.gbn.fitting import start_fit
 from vdvae_gamma.gbn.frozen import Frozen
 from vdvae_gamma.gbn.settings import Settings
-from vdvae_gamma.gbn.workers import start_workers
 from vdvae_gamma.metrics.classification import accuracy
+from vdvae_gamma.workers import start_workers
 
 DEPTH = 5
 PARTS = "train", "test"

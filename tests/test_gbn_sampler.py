@@ -13,7 +13,7 @@ from vdvae_gamma.gbn.documents import Documents
 from vdvae_gamma.gbn.minibatch import simplex_step
 from vdvae_gamma.gbn.network import Network
 from vdvae_gamma.gbn.settings import Priors
-from vdvae_gamma.gbn.workers import Workers
+from vdvae_gamma.workers import Workers
 
 MILD = Priors(0.7, (4, 4), (4, 4), (4, 4), (4, 4))
 

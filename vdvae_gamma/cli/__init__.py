@@ -6,14 +6,28 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
-from vdvae_gamma.cli import data, encode, evaluate, fid, gbn, hps, sample, table, topics, train, vae
+from vdvae_gamma.cli import (
+    data,
+    disentangle,
+    encode,
+    evaluate,
+    fid,
+    gbn,
+    hps,
+    sample,
+    table,
+    topics,
+    train,
+    traverse,
+    vae,
+)
 from vdvae_gamma.errors import UserError, explain
 from vdvae_gamma.launcher import current_launch
 from vdvae_gamma.project import Project
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (train, evaluate, sample, encode, fid, table, gbn, topics, data, hps, vae)
+    for module in (train, evaluate, sample, encode, fid, disentangle, traverse, table, gbn, topics, data, hps, vae)
 }
 
 

@@ -6,7 +6,9 @@ import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
+from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Kind, names_of
+from vdvae_gamma.launcher import current_launch
 
 if TYPE_CHECKING:
     from vdvae_gamma.data.corpora import Reader
@@ -45,6 +47,11 @@ def reader_for(args: argparse.Namespace, **more: Any) -> Reader:
     from vdvae_gamma.data.corpora import Reader
 
     return Reader(column=args.column, documents_in=args.documents_in, encoding=args.encoding, **more)
+
+
+def one_process(command: str) -> None:
+    if current_launch().size > 1:
+        raise UserError(f"{command} runs in one process: start it without mpiexec or torchrun")
 
 
 def natural(word: str, least: int = 0) -> int:

@@ -5,11 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vdvae_gamma.cli.arguments import RUN_HELP, add_json, add_reading, reader_for
+from vdvae_gamma.cli.arguments import RUN_HELP, add_json, add_reading, one_process, reader_for
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.files import replacing
 from vdvae_gamma.hps import Request, add_flags
-from vdvae_gamma.launcher import current_launch
 from vdvae_gamma.project import Project
 from vdvae_gamma.runs import to_json
 
@@ -24,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, project: Project) -> None:
-    if current_launch().size > 1:
-        raise UserError("encode runs in one process: start it without mpiexec or torchrun")
+    one_process("encode")
     if args.out.suffix.lower() != ".npz" or args.out.resolve() == args.input.resolve():
         raise UserError(f"--out must be an .npz other than the input, not {args.out}")
     request = Request(flags={"device": args.device} if "device" in args else {})

@@ -3,10 +3,16 @@
 import argparse
 from pathlib import Path
 
-from vdvae_gamma.cli.arguments import MODEL_FLAGS, RUN_HELP, add_json, add_presets, add_temperature, positive
-from vdvae_gamma.errors import UserError
+from vdvae_gamma.cli.arguments import (
+    MODEL_FLAGS,
+    RUN_HELP,
+    add_json,
+    add_presets,
+    add_temperature,
+    one_process,
+    positive,
+)
 from vdvae_gamma.hps import Request, add_flags
-from vdvae_gamma.launcher import current_launch
 from vdvae_gamma.project import Project
 from vdvae_gamma.runs import to_json
 
@@ -24,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, project: Project) -> None:
-    if current_launch().size > 1:
-        raise UserError("sample runs in one process: start it without mpiexec or torchrun")
+    one_process("sample")
     request = Request.from_args(args, project.presets)
 
     from vdvae_gamma.console import Console

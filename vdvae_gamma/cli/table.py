@@ -9,8 +9,17 @@ from vdvae_gamma.project import Project
 from vdvae_gamma.tables.build import fid_table, likelihood_table, perplexity_table, runs_table
 from vdvae_gamma.tables.formats import FORMATS
 from vdvae_gamma.tables.groups import group_results
+from vdvae_gamma.tables.paper import SCORES
+from vdvae_gamma.tables.scores import disentanglement_table, scores_table
 
-_TABLES = {"1": likelihood_table, "3": perplexity_table, "fid": fid_table, "runs": runs_table}
+_TABLES = {
+    "1": likelihood_table,
+    "2": disentanglement_table,
+    "3": perplexity_table,
+    "fid": fid_table,
+    "runs": runs_table,
+    "scores": scores_table,
+}
 _SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
 
 
@@ -26,7 +35,11 @@ def run(args: argparse.Namespace, project: Project) -> None:
     if name is None:
         raise UserError(f"--out must end in .md, .tex or .csv, unless --format is given: {args.out}")
     groups = group_results(path.expanduser() for path in args.runs)
-    text = "\n".join(FORMATS[name](build(groups)) for key, build in _TABLES.items() if args.only in (None, key))
+    scored, rest = ([each for each in groups if (each.kind.measure in SCORES) == wanted] for wanted in (True, False))
+    tables = [
+        build(scored if key in ("2", "scores") else rest) for key, build in _TABLES.items() if args.only in (None, key)
+    ]
+    text = "\n".join(FORMATS[name](table) for table in tables if table.rows or args.only)
     if args.out:
         args.out.parent.mkdir(parents=True, exist_ok=True)
         with replacing(args.out) as partial:

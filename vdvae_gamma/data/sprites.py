@@ -26,7 +26,7 @@ class Sprites:
         square, ellipse = np.maximum(abs(u), abs(v)) <= 0.95, (u / 1.3) ** 2 + (v / 0.65) ** 2 <= 1
         heart = u**2 + (1.25 * v + 0.3 - np.sqrt(abs(u))) ** 2 <= 1
         canvases = np.stack([square, ellipse, heart]) * np.uint8(255)
-        windows = sliding_window_view(canvases, (_SIDE, _SIDE), axis=(3, 4))  # type: ignore[call-overload]
+        windows = sliding_window_view(canvases, (_SIDE, _SIDE), axis=(3, 4))
         self.images = windows[:, :, :, ::-1, ::-1].swapaxes(3, 4)
 
     def __len__(self) -> int:

@@ -83,6 +83,7 @@ class Trained:
                 name: getattr(H, name)
                 for name in ("model", "decoder", "dataset", "latent", "posterior", "heads", "seed")
             },
+            **{name: getattr(trained or H, name) for name in ("regulariser", "strength", "kl_weight")},
             "bits": 1 if H.likelihood == "bernoulli" else H.bits,
             "layers": len(self.model.layer_units),
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),

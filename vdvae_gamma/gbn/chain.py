@@ -12,8 +12,8 @@ from vdvae_gamma.gbn.kernels import add_tables
 from vdvae_gamma.gbn.network import Arrays, Network, copy_into, normalised
 from vdvae_gamma.gbn.settings import Priors
 from vdvae_gamma.gbn.tokens import Tokens
-from vdvae_gamma.gbn.workers import Workers, split
 from vdvae_gamma.seeds import Stream
+from vdvae_gamma.workers import Workers, split
 
 
 class Chain:

@@ -23,9 +23,9 @@ from vdvae_gamma.gbn.network import Network, Outcome
 from vdvae_gamma.gbn.settings import DEFAULT_BATCH_SIZE, INFERENCE_SWEEPS, Settings
 from vdvae_gamma.gbn.storage import StoredNetwork
 from vdvae_gamma.gbn.team import Team
-from vdvae_gamma.gbn.workers import split, start_workers
 from vdvae_gamma.metrics.perplexity import split_tokens
 from vdvae_gamma.seeds import Stream, numpy_generator
+from vdvae_gamma.workers import split, start_workers
 
 
 class GammaBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

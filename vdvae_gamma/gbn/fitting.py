@@ -11,7 +11,7 @@ from vdvae_gamma.gbn.minibatch import MiniBatchFit
 from vdvae_gamma.gbn.network import Arrays, Outcome
 from vdvae_gamma.gbn.settings import Settings
 from vdvae_gamma.gbn.team import Team
-from vdvae_gamma.gbn.workers import Workers
+from vdvae_gamma.workers import Workers
 
 MAX_GIBBS_TOKENS = MAX_WEIGHTS = 2**31 - 1  # Counts take four bytes.
 

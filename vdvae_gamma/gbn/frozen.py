@@ -12,9 +12,9 @@ from vdvae_gamma.gbn.draws import fast_generator
 from vdvae_gamma.gbn.heldout import HeldOut
 from vdvae_gamma.gbn.network import Network
 from vdvae_gamma.gbn.settings import Priors
-from vdvae_gamma.gbn.workers import Workers, split
 from vdvae_gamma.metrics.perplexity import perplexity
 from vdvae_gamma.seeds import Stream
+from vdvae_gamma.workers import Workers, split
 
 _DOCUMENTS_A_BLOCK = 256
 

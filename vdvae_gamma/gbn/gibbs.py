@@ -6,8 +6,8 @@ from vdvae_gamma.gbn.chain import Chain
 from vdvae_gamma.gbn.heldout import HeldOut
 from vdvae_gamma.gbn.network import Arrays, Outcome, copy_into
 from vdvae_gamma.gbn.settings import Priors, Settings
-from vdvae_gamma.gbn.workers import Workers
 from vdvae_gamma.metrics.perplexity import perplexity
+from vdvae_gamma.workers import Workers
 
 _SWEEPS_BETWEEN_STATES = 5
 _NARROWEST_TO_BUILD_ON = 5

@@ -16,8 +16,8 @@ from vdvae_gamma.gbn.network import Arrays, Outcome
 from vdvae_gamma.gbn.settings import Settings
 from vdvae_gamma.gbn.storage import StoredNetwork, write_archive
 from vdvae_gamma.gbn.team import Team
-from vdvae_gamma.gbn.workers import Workers
 from vdvae_gamma.signals import noting_signals
+from vdvae_gamma.workers import Workers
 
 SECONDS_BETWEEN_SAVES = 120
 STATE = "state.npz"

@@ -16,8 +16,8 @@ from vdvae_gamma.gbn.job import STATE, Job
 from vdvae_gamma.gbn.settings import Settings
 from vdvae_gamma.gbn.storage import read_archive, stored_settings
 from vdvae_gamma.gbn.team import Team
-from vdvae_gamma.gbn.workers import start_workers
 from vdvae_gamma.runs import Run
+from vdvae_gamma.workers import start_workers
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from vdvae_gamma.gbn.frozen import Frozen
 from vdvae_gamma.gbn.network import Arrays, Network, Outcome, copy_into, normalised
 from vdvae_gamma.gbn.settings import INFERENCE_SWEEPS, Priors, Settings
 from vdvae_gamma.gbn.team import Team
-from vdvae_gamma.gbn.workers import Workers, split
 from vdvae_gamma.seeds import Stream
+from vdvae_gamma.workers import Workers, split
 
 _BURN_IN_A_LAYER, _COLLECTED_A_LAYER = 20, 10
 _DOCUMENTS_A_BLOCK = 50

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from vdvae_gamma.gbn.draws import kernel
 from vdvae_gamma.gbn.kernels import relabel
 from vdvae_gamma.gbn.lanes import new_table
-from vdvae_gamma.gbn.workers import Workers
+from vdvae_gamma.workers import Workers
 
 _MOST_GROUPS = 16
 _LEAST_TOKENS_A_CELL = 20_000

@@ -10,7 +10,7 @@ from vdvae_gamma.console import Console
 from vdvae_gamma.gbn.fitting import start_fit
 from vdvae_gamma.gbn.gibbs import GibbsFit
 from vdvae_gamma.gbn.settings import Settings
-from vdvae_gamma.gbn.workers import start_workers
+from vdvae_gamma.workers import start_workers
 
 
 class Topics(NamedTuple):

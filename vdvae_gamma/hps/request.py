@@ -52,7 +52,7 @@ class Request:
     @classmethod
     def from_args(cls, args: argparse.Namespace, registry: Mapping[str, Preset]) -> Self:
         flags = {name: getattr(args, name) for name in names_of(*Kind) if hasattr(args, name)}
-        return cls.of(args.hps, flags | _located(flags), registry)
+        return cls.of(getattr(args, "hps", ""), flags | _located(flags), registry)
 
     @property
     def asked(self) -> Preset:

@@ -25,6 +25,9 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "±": r"$\pm$",
+    "β": r"$\beta$",
+    "γ": r"$\gamma$",
+    "λ": r"$\lambda$",
 }
 
 

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 from vdvae_gamma.errors import UserError, reading
 from vdvae_gamma.runs import Run
-from vdvae_gamma.tables.paper import FID_EXTRACTOR, FID_SAMPLES, LIKELIHOOD_COLUMNS
+from vdvae_gamma.tables.paper import (
+    DISENTANGLEMENT,
+    FID_EXTRACTOR,
+    FID_SAMPLES,
+    LIKELIHOOD_COLUMNS,
+    SCORE_POINTS,
+    SCORE_STEPS,
+    SCORES,
+)
 
 Result = dict[str, Any]
 
@@ -54,7 +62,7 @@ def group_results(paths: Iterable[Path]) -> list[Group]:
     by_kind: dict[Kind, dict[int, tuple[float, int, str]]] = defaultdict(dict)
     for run in _runs(paths):
         with reading(run.results_path, "stored results"):
-            results = [(_kind(result), result) for result in run.results() if result["recipe"]]
+            results = [(kind, result) for result in run.results() if result["recipe"] for kind in _kinds(result)]
             for kind, result in {(kind.measure, kind.protocol): (kind, result) for kind, result in results}.values():
                 by_kind[kind][result["training_seed"]] = float(result[kind.measure]), result["step"], run.folder.name
     return [Group(kind, *map(list, zip(*seeds.values(), strict=True))) for kind, seeds in sorted(by_kind.items())]
@@ -71,17 +79,41 @@ def _runs(paths: Iterable[Path]) -> list[Run]:
     return [Run(folder) for folder in dict.fromkeys(folder.resolve() for folder in folders)]
 
 
-def _kind(result: Result) -> Kind:
-    describe = _fid if result["command"] == "fid" else _perplexity if "perplexity" in result else _likelihood
-    measure, protocol, follows_paper = describe(result)
+def _kinds(result: Result) -> list[Kind]:
+    """One for each figure of the result."""
+    usual = _perplexity if "perplexity" in result else _likelihood
+    measure, protocol, follows_paper = {"fid": _fid, "disentangle": _scores}.get(result["command"], usual)(result)
     latents = latents_name(result["latent"], result["posterior"], result["heads"])
     if result["weights"] == "training weights":
         protocol += ", training weights"
     network = f"{result['layers']} layers, {result['parameters']:,} parameters"
     if measure == "perplexity":
         network += f", {result['decoder']} decoder"
+    if result.get("model") == "single":
+        network = _method(result)
     step = 0 if result["validated"] or result["timed"] else result["step"]
-    return Kind(result["trained_on"], measure, protocol, follows_paper, latents, network, result["recipe"], step)
+    kind = Kind(result["trained_on"], measure, protocol, follows_paper, latents, network, result["recipe"], step)
+    return [kind._replace(measure=score) for score in SCORES] if measure in SCORES else [kind]
+
+
+def _method(result: Result) -> str:
+    strength, beta = result["strength"], result["kl_weight"]
+    name = {
+        "none": "VAE" if beta == 1 else "β-VAE",
+        "factor": f"FactorVAE, γ = {strength:g}",
+        "tc": f"β-TCVAE, β = {strength + 1:g}",
+        "dip_i": f"DIP-VAE-I, λ = {strength:g}",
+        "dip_ii": f"DIP-VAE-II, λ = {strength:g}",
+    }[result["regulariser"]]
+    return name + f", KL weight {beta:g}" * (beta != 1)
+
+
+def _scores(result: Result) -> tuple[str, str, bool]:
+    single = result["model"] == "single"
+    protocol = f"{result['dataset']}, n = {result['n']:,}" + f", layer {result['layer']}" * (not single)
+    taken = single, result["n"], result["step"], result["dataset"]
+    fair = taken == (True, SCORE_POINTS, SCORE_STEPS, result["trained_on"]) and result["dataset"] in DISENTANGLEMENT
+    return "mig", protocol, fair
 
 
 def _likelihood(result: Result) -> tuple[str, str, bool]:

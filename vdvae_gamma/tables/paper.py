@@ -52,6 +52,48 @@ FIDS = {"Generalized GBN": 38.4, "VDVAE": 40.1, "Glow": 48.9, "NVAE": 51.7, "Pix
 FID_SAMPLES = 50_000
 FID_EXTRACTOR = "pt_inception-2015-12-05"  # Only its distances are FID.
 
+SCORES = {  # A key of `disentangle`'s result, its heading and its digits.
+    "beta_vae": ("BetaVAE", 3),
+    "factor_vae": ("FactorVAE", 3),
+    "dci_disentanglement": ("DCI-D", 3),
+    "dci_informativeness": ("DCI-I", 3),
+    "dci_completeness": ("DCI-C", 3),
+    "modularity": ("Modularity", 3),
+    "sap": ("SAP", 3),
+    "mig": ("MIG", 3),
+    "mig_by_rank": ("MIG by rank", 3),
+    "active_units": ("active units", 0),
+    "reconstruction": ("reconstruction", 1),
+}
+SCORE_POINTS, SCORE_STEPS = 10_000, 300_000  # The paper follows Locatello et al. (2019).
+
+DISENTANGLEMENT = {  # Table 2: the first seven scores.
+    "dsprites": {
+        "VAE": (0.778, 0.617, 0.103, 0.393, 0.100, 0.793, 0.032),
+        "β-VAE": (0.817, 0.597, 0.238, 0.501, 0.266, 0.820, 0.065),
+        "FactorVAE": (0.871, 0.746, 0.238, 0.499, 0.205, 0.775, 0.074),
+        "β-TCVAE": (0.884, 0.759, 0.304, 0.567, 0.304, 0.877, 0.069),
+        "DIP-VAE": (0.855, 0.701, 0.157, 0.402, 0.161, 0.872, 0.043),
+        "Generalized GBN": (0.853, 0.626, 0.187, 0.433, 0.271, 0.888, 0.058),
+    },
+    "shapes3d": {
+        "VAE": (0.732, 0.550, 0.156, 0.649, 0.135, 0.847, 0.012),
+        "β-VAE": (0.999, 0.802, 0.539, 0.920, 0.455, 0.933, 0.092),
+        "FactorVAE": (0.999, 0.844, 0.642, 0.910, 0.530, 0.977, 0.106),
+        "β-TCVAE": (1.000, 0.974, 0.876, 0.992, 0.761, 0.962, 0.097),
+        "DIP-VAE": (0.976, 0.921, 0.687, 0.900, 0.594, 0.932, 0.089),
+        "Generalized GBN": (0.912, 0.841, 0.621, 0.906, 0.514, 0.942, 0.048),
+    },
+    "cars3d": {
+        "VAE": (0.999, 0.753, 0.110, 0.702, 0.070, 0.836, 0.027),
+        "β-VAE": (1.000, 0.923, 0.316, 0.559, 0.224, 0.930, 0.005),
+        "FactorVAE": (1.000, 0.907, 0.144, 0.682, 0.142, 0.889, 0.009),
+        "β-TCVAE": (1.000, 0.929, 0.318, 0.817, 0.246, 0.931, 0.014),
+        "DIP-VAE": (1.000, 0.873, 0.261, 0.704, 0.142, 0.837, 0.014),
+        "Generalized GBN": (1.000, 0.946, 0.323, 0.813, 0.218, 0.897, 0.023),
+    },
+}
+
 PERPLEXITIES = {  # Table 3: depth, 20 Newsgroups, RCV1, R8. Its data files are not public.
     "Generalized GBN": (5, 589, 685, 385),
     "ProGBN-wv": (5, 614, 735, 408),
