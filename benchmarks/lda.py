@@ -30,9 +30,9 @@ def fit_lda(observed: csr_array, heldout: csr_array, width: int, sweeps: int, se
     columns, score, seconds = np.array(list(model.used_vocabs), int), HeldOut(heldout), []
     collected, proportions = range(sweeps, sweeps // 2, -5), np.zeros((observed.shape[0], width))
     for sweep in range(1, sweeps + 1):
-        started = time.perf_counter()
+        started = time.process_time()
         model.train(1, workers=1)
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
         if sweep in collected:
             topics = np.full((width, observed.shape[1]), eta, np.float32)  # It does not know the unseen words.
             topics[:, columns] = [model.get_topic_word_dist(k, normalize=False) for k in range(width)]

@@ -14,19 +14,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 from corpora import Corpora
 from joblib import Parallel, delayed
 from lda import fit_lda
 from threadpoolctl import threadpool_limits
 
-from vdvae_gamma import GammaBeliefNetwork, cli
-from vdvae_gamma.evaluation.documents import encode_documents
-from vdvae_gamma.evaluation.trained import Trained
-from vdvae_gamma.hps import Request, settings
+from vdvae_gamma import GammaBeliefNetwork, cli, load
+from vdvae_gamma.hps import settings
 from vdvae_gamma.metrics.classification import accuracy
 from vdvae_gamma.metrics.topics import coherence
-from vdvae_gamma.project import Project
 from vdvae_gamma.runs import Run
 
 PRESETS = {"20news_2000": "20news", "r8": "r8"}
@@ -70,11 +66,11 @@ def neural(corpora: Corpora, name: str, seed: int, decoder: str):
         _, seconds = timed(lambda: cli.main([*flags, "--dataset", str(corpus / "observed.npz"), "--save_dir", folder]))
         run = Path(folder, "test")
         cli.main(["evaluate", str(run), "--heldout", str(corpus / "heldout.npz"), "--device", "cpu"])
-        (result,), model = Run(run).results(), Trained.load(run, Request(), Project(), torch.device("cpu")).model
-    (theta, *_), encoding_seconds = timed(lambda: encode_documents(model, observed))
+        (result,), loaded = Run(run).results(), load(run, "cpu")
+    (theta, *_), encoding_seconds = timed(lambda: loaded.encode(observed))
     figures = {key: result[key] for key in ("perplexity", "active_units", "kl_nats")}
     figures |= {"seconds": seconds, "encoding_seconds": encoding_seconds}
-    return figures, model.log_phi().exp().numpy().T, theta / theta.sum(1, keepdims=True)
+    return figures, loaded.model.log_phi().exp().numpy().T, theta / theta.sum(1, keepdims=True)
 
 
 MODELS = {
@@ -93,8 +89,8 @@ def kept_run(corpora: Corpora, folder: Path, seed: int, name: str, model: str) -
     if not path.exists():
         with threadpool_limits(1):
             figures, topics, proportions = MODELS[model](corpora, name, seed)
-            if topics is not None:  # The splits pool the training documents and then the test ones.
-                labels = [corpora.labels(name, part) for part in ("train", "test")]
+            if topics is not None:  # The splits pool the training and then the test documents of two tokens or more.
+                labels = [corpora.labels(name, p)[corpora.counts(name, p).sum(1) >= 2] for p in ("train", "test")]
                 figures["accuracy"] = 100 * accuracy(*zip(np.split(proportions, [len(labels[0])]), labels, strict=True))
                 figures["coherence"] = coherence(topics, corpora.counts(name, "observed"))
         path.write_text(json.dumps(figures))

@@ -16,6 +16,7 @@ torch.set_num_threads(1)
 def isolated(tmp_path, monkeypatch):
     """Each test starts in an empty folder, from the same seed, with the compiler as it was."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     torch.manual_seed(0)
     yield
     torch.compiler.set_stance("default")

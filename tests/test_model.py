@@ -19,7 +19,9 @@ def test_presets_have_the_published_sizes(preset, layers, parameters):
     assert parameters in (None, sum(parameter.numel() for parameter in model.parameters()))
 
 
-@pytest.mark.parametrize("preset", sorted(HPARAMS_REGISTRY.keys() - {"paper", "vdvae_cifar10"}))
+@pytest.mark.parametrize(
+    "preset", [name for name, each in HPARAMS_REGISTRY.items() if "dataset" in each and name != "vdvae_cifar10"]
+)
 def test_every_other_preset_is_valid_and_gamma(preset):
     assert settings(preset).latent == "gamma"
 

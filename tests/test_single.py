@@ -13,7 +13,7 @@ from scipy import special, stats
 from vdvae_gamma.data.factors import GRIDS, Grid
 from vdvae_gamma.data.sprites import Sprites
 from vdvae_gamma.hps import settings
-from vdvae_gamma.models.single import SingleVAE
+from vdvae_gamma.models.single import Doubling, SingleVAE
 from vdvae_gamma.objectives.regularised import Regularised, covariance_penalty, total_correlation
 
 BASELINES = "beta_vae", "factor_vae", "beta_tcvae", "dip_vae_i", "dip_vae_ii"
@@ -75,6 +75,11 @@ def test_the_loss_and_penalties_are_their_definitions(latent, prior):
         assert covariance_penalty(family, layer, of_draws).item() == pytest.approx(wanted, rel=1e-3)
 
 
+def test_doubling_in_bf16_is_the_transposed_convolution():
+    layer, x = Doubling(5, 3), torch.randn(2, 5, 4, 4)
+    torch.testing.assert_close(layer(x), layer.bfloat16()(x.bfloat16()).float(), rtol=0, atol=0.02)
+
+
 def test_sharp_weibulls_leave_the_total_correlation_a_gradient():
     objective, batch, noise, _ = batch_through("sprites,beta_tcvae")
     objective.model.decoder.heads[0].bias.data.fill_(3000)
@@ -108,7 +113,7 @@ def test_every_baseline_learns_with_either_family(cli, baseline, latent):
     cli("train", "--hps", f"sprites,{baseline}", "--latent", latent, *FEW, "--lr", 1e-3, "--num_steps", 16).ok()
     first, *_, last = records("train_loss")
     assert last["distortion"] < 0.8 * first["distortion"] and not last["skipped_updates"]
-    assert (last["penalty"] != 0) == (baseline != "beta_vae")
+    assert bool(last.get("penalty")) == (baseline != "beta_vae")
     assert not list(RUN.glob("best-*"))
 
 

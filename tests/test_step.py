@@ -72,7 +72,7 @@ def apex(monkeypatch):
     """FusedAdam's interface: it counts steps in the group, and knows nothing of `found_inf` or `grad_scale`."""
 
     class FusedAdam(torch.optim.Optimizer):
-        def __init__(self, params, *, betas, eps, weight_decay, adam_w_mode, lr=1e-3):
+        def __init__(self, params, *, eps, weight_decay, adam_w_mode, lr=1e-3, betas=(0.9, 0.999)):
             assert adam_w_mode
             super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
 

@@ -12,6 +12,7 @@ from helpers import RUN, assert_identical, execute, python, records, stored_tens
 from scipy import special, stats
 from scipy.sparse import csr_array, save_npz
 
+from vdvae_gamma import load
 from vdvae_gamma.cli import main
 from vdvae_gamma.data.collections import CORPORA
 from vdvae_gamma.data.documents import Documents, read_text_data
@@ -86,17 +87,37 @@ def test_training_finds_the_topics_and_predicts_new_documents(cli, trained):
     cli("topics", trained, "--out", "tree.svg").ok()
     assert Path("tree.svg").stat().st_size and len(cli("topics", trained, "--imagine", 3).ok().out.splitlines()) == 3
     assert "nonlinear decoder" in cli("table", trained, "--only", "runs").ok().out
-    assert "text model" in cli("sample", trained).refusal()
 
 
 def test_codes_are_means_with_a_row_for_every_document(cli, trained):
     Path("new.txt").write_text("cat dog paw\nunknown words\nbank tax\nCat, dog; PAW\n")
-    assert cli("encode", trained, "new.txt", "--json").json()["widths"] == [8, 4, 2]
+    assert cli("encode", trained, "new.txt", "--json").json()["n"] == 4
     codes = np.load("codes.npz")
     for layer in (1, 2, 3):
         assert (codes[f"layer{layer}"] > 0).all()
         np.testing.assert_allclose(*codes[f"layer{layer}"][[0, 3]], rtol=1e-5)
     assert codes["layer1"][0].argmax() != codes["layer1"][2].argmax()
+
+
+def test_a_loaded_model_names_units_as_topics_does_and_decodes_changed_codes(cli, trained):
+    model = load(trained)
+    codes = model.encode(["cat dog paw fur", "bank tax loan"])
+    unit = codes[0][0].argmax()
+    assert "cat" in cli("topics", trained, "--words", 5).ok().out.splitlines()[1 + unit]
+    assert model.vocabulary[model.decode(codes)[0].argmax()] in THEMES[0]
+    assert model.decode(codes[1:]).shape == (2, 20) and model.sample(3, temperature=1.5).shape == (3, 20)
+
+    Path("in").mkdir()
+    for name, text in {"b.txt": "cat tax rain goal", "a.txt": "cat dog paw fur", "c.txt": ""}.items():
+        Path("in", name).write_text(text)
+    cli("reconstruct", trained, "in", "--scale", f"1.{unit + 1}=0").ok()
+    assert len(Path("reconstructions.txt").read_text().splitlines()) == 3
+    cli("likelihood", trained, "in").ok()
+    _, usual, odd, empty = (line.split(",") for line in Path("likelihoods.csv").read_text().splitlines())
+    assert usual[0] == "a.txt" and float(usual[3]) < float(odd[3]) and empty[2:] == ["0", ""]
+    cli("sample", trained, "--n", 2).ok()
+    cli("report", trained).ok()
+    assert len(Path("samples.txt").read_text().split()) == 24 and '"paw"' in Path("report.html").read_text()
 
 
 def test_held_out_tokens_never_reach_the_encoder(cli, trained):

@@ -37,6 +37,7 @@ class Progress:
     grad_norm: float = float("inf")  # Of the last step.
     validated_step: int = 0
     ranks: int = 1
+    examples: int = 0  # Of the training set, or 0 if that is not known.
     restored: bool = False  # Whether step 0 had trained weights already.
 
 

@@ -1,11 +1,16 @@
-"""Writes that leave either the old file or the whole new one."""
+"""Users' folders and archives, and writes that leave either the old file or the whole new one."""
 
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from vdvae_gamma.errors import UserError
+
+MAX_FILE_BYTES = 2**30  # Of one picture or document, unpacked.
+_FREE_EXPANSION_BYTES, _MOST_EXPANSION = 2**31, 200  # dSprites, which is mostly black, grows 115-fold.
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
 
 
 @contextmanager
@@ -26,3 +31,33 @@ def replacing(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
         raise UserError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_clutter(name: str) -> bool:
+    return (name.startswith(".") and name != ".") or name.lower() in _SYSTEM_FILES
+
+
+def files_below(folder: Path, above: tuple[Path, ...] = ()) -> list[str]:
+    """Relative paths in sorted order, without hidden and system files. Links are followed, but not in circles."""
+    found, above = [], (*above, folder.resolve())
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if is_clutter(entry.name):
+            continue
+        if not entry.is_dir():
+            found.append(entry.name)
+        elif Path(entry).resolve() not in above:
+            found += [f"{entry.name}/{name}" for name in files_below(Path(entry), above)]
+    return found
+
+
+def open_archive(path: Path) -> zipfile.ZipFile:
+    """A zip or .npz. Python unpacks no more than it declares."""
+    archive = zipfile.ZipFile(path)
+    size = sum(member.file_size for member in archive.infolist())
+    if size > max(_FREE_EXPANSION_BYTES, _MOST_EXPANSION * path.stat().st_size):
+        archive.close()
+        raise UserError(
+            f"{path} unpacks to {size / 2**30:,.1f} GiB, and past 2 GiB an archive may grow only "
+            f"{_MOST_EXPANSION}-fold: unpack it yourself if you trust it"
+        )
+    return archive

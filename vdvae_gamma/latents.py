@@ -148,7 +148,7 @@ class GammaPrior(Family):
         return (torch.exp(self.power * value) - self.centre) / self.spread
 
     def value_read_as(self, reading: Tensor) -> Tensor:
-        return torch.log(reading * self.spread + self.centre) / self.power
+        return torch.log((reading * self.spread + self.centre).clamp(min=0)) / self.power
 
     def expected_reading(self, distribution: Gamma | Weibull | GammaPosterior) -> Tensor:
         return (distribution.moment(self.power) - self.centre) / self.spread

@@ -5,12 +5,15 @@ import socket
 import sys
 import warnings
 from dataclasses import dataclass
+from ipaddress import IPv4Interface
 from typing import TYPE_CHECKING, NoReturn
 
 from vdvae_gamma.errors import UserError, first_line
 
 if TYPE_CHECKING:
     from mpi4py import MPI
+
+Whereabouts = tuple[str, list[tuple[str, str]]]  # A host's name, and its interfaces' names and addresses.
 
 # The variables in which each launcher gives a process its rank and the job's size.
 _TORCHRUN = ("RANK", "WORLD_SIZE")
@@ -85,21 +88,50 @@ def mpi_world(launch: Launch) -> "MPI.Intracomm":
     return MPI.COMM_WORLD
 
 
+def whereabouts() -> Whereabouts:
+    import psutil
+
+    up = {name for name, state in psutil.net_if_stats().items() if state.isup}
+    return socket.gethostname(), [
+        (name, f"{each.address}/{each.netmask}")
+        for name, addresses in sorted(psutil.net_if_addrs().items())
+        for each in addresses
+        if name in up and each.family == socket.AF_INET and each.netmask
+    ]
+
+
+def choose_network(everyone: list[Whereabouts], rank: int) -> str | None:
+    """Tell Gloo which interface to use, unless the user has. Gives rank 0's address there, if there is such a network.
+
+    One host keeps to the loopback. Several take a subnet on which each has an address of its own, since a host's
+    name often means its own loopback.
+    """
+    hosts, asked = len(set(map(repr, everyone))), os.environ.get("GLOO_SOCKET_IFNAME", "").partition(",")[0]
+    subnets = [
+        {(each := IPv4Interface(address)).network: (name, each.ip) for name, address in interfaces}
+        for _, interfaces in everyone
+    ]
+    for subnet, (name, address) in subnets[0].items():
+        usable = all(subnet in theirs for theirs in subnets) and len({theirs[subnet][1] for theirs in subnets}) == hosts
+        if usable and (name == asked if asked else address.is_loopback == (hosts == 1)):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", subnets[rank][subnet][0])
+            return str(address)
+    return None
+
+
 def meet_over_mpi(launch: Launch, port: int) -> tuple[str, int, socket.socket | None]:
     """Agree on a host and a port. Rank 0 also gets the socket that listens there."""
     world = mpi_world(launch)
-    one_host = len(set(world.allgather(socket.gethostname()))) == 1
-    if one_host:  # Open nothing to the network. Interface 1 is the loopback.
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    host = choose_network(world.allgather(whereabouts()), world.rank)
     listener = None
     address: tuple[str, int] | str = ""  # Or why there is none, so that all ranks give up together.
     if world.rank == 0:
         try:
-            listener = socket.create_server(("127.0.0.1" if one_host else "", port))
+            listener = socket.create_server((host or "", port))
         except OSError as error:
             address = f"cannot listen on --port {port} ({error.strerror}): leave it out to get a free one"
         else:
-            address = "127.0.0.1" if one_host else socket.gethostname(), listener.getsockname()[1]
+            address = host or socket.gethostname(), listener.getsockname()[1]
     address = world.bcast(address)
     if not isinstance(address, tuple):
         raise UserError(address)

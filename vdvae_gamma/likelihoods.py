@@ -1,7 +1,7 @@
 """Distributions of an image given the decoder's output. Everything here is channels last, in fp32.
 
 `log_prob` gives one number a pixel, over all its channels, and sums to one over the pixel's values.
-`render` draws pixels on the scale 0 to 255.
+`render` gives pixels on the scale 0 to 255: a draw, or else the centre of the likeliest component.
 """
 
 import math
@@ -36,7 +36,7 @@ class Likelihood(ABC):
     def log_prob(self, parameters: Tensor, target: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def render(self, parameters: Tensor) -> Tensor: ...
+    def render(self, parameters: Tensor, drawn: bool = True) -> Tensor: ...
 
 
 class Binned(Likelihood):
@@ -99,11 +99,11 @@ class LogisticMixture(Binned):
         )
         return torch.logsumexp(log_bin.sum(-2) + logits.log_softmax(-1), dim=-1)
 
-    def render(self, parameters: Tensor) -> Tensor:
+    def render(self, parameters: Tensor, drawn: bool = True) -> Tensor:
         logits, table = self._unpack(parameters)
-        gumbel = -torch.log(-torch.log(torch.rand_like(logits)))
+        gumbel = -torch.log(-torch.log(torch.rand_like(logits))) if drawn else 0
         chosen = table.take_along_dim((logits + gumbel).argmax(-1)[..., None, None, None], dim=-1)
-        logistic = torch.rand_like(chosen[..., 0, :]).logit()
+        logistic = torch.rand_like(chosen[..., 0, :]).logit() if drawn else 0
         pixels = torch.zeros_like(chosen[..., 0, 0])
         for _ in range(self.channels):  # Each round settles one more channel.
             mean, log_scale = self._logistics(chosen, self.target(pixels))
@@ -135,8 +135,9 @@ class BinnedGaussian(Binned):
         gap = torch.where(edge, -math.inf, lower - upper)
         return (upper + torch.log(-torch.expm1(gap))).sum(-1).to(parameters.dtype)
 
-    def render(self, parameters: Tensor) -> Tensor:
-        return self._nearest_pixels(self._normal(parameters).sample())
+    def render(self, parameters: Tensor, drawn: bool = True) -> Tensor:
+        normal = self._normal(parameters)
+        return self._nearest_pixels(normal.sample() if drawn else normal.mean)
 
 
 class Bernoulli(Likelihood):
@@ -148,7 +149,7 @@ class Bernoulli(Likelihood):
     def log_prob(self, parameters: Tensor, target: Tensor) -> Tensor:
         return F.logsigmoid(torch.where(target > 0, parameters, -parameters)).sum(-1)
 
-    def render(self, parameters: Tensor) -> Tensor:
+    def render(self, parameters: Tensor, drawn: bool = True) -> Tensor:
         """Each pixel's probability, as papers show binary samples."""
         return torch.round(255 * parameters.sigmoid())
 
@@ -184,8 +185,9 @@ class Poisson(Likelihood):
         log_rate = self._log_rate(parameters)
         return (target * log_rate - log_rate.exp() - torch.lgamma(target + 1)).sum(-1)
 
-    def render(self, parameters: Tensor) -> Tensor:
-        return torch.poisson(self._log_rate(parameters).exp()).clamp(max=255)
+    def render(self, parameters: Tensor, drawn: bool = True) -> Tensor:
+        rate = self._log_rate(parameters).exp()
+        return (torch.poisson(rate) if drawn else rate).clamp(max=255)
 
 
 def likelihood_for(H: Hyperparams) -> Likelihood:

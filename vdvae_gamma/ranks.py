@@ -4,6 +4,7 @@ Small decisions always travel over Gloo, on the host, so that they never wait fo
 travel over NCCL when each rank has a card of its own.
 """
 
+import json
 import os
 import socket
 import sys
@@ -21,7 +22,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from vdvae_gamma.errors import UserError, explain
-from vdvae_gamma.launcher import Launch, current_launch, meet_over_mpi
+from vdvae_gamma.launcher import Launch, choose_network, current_launch, meet_over_mpi, whereabouts
 from vdvae_gamma.memory import reuse_freed_memory
 
 T = TypeVar("T")
@@ -100,6 +101,10 @@ def join(device: str = "auto", port: int = 0) -> Iterator[Ranks]:
         store = dist.TCPStore(host, port, launch.size, launch.rank == 0, master_listen_fd=descriptor)
     else:
         store, _, _ = next(dist.rendezvous("env://"))
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "")  # The store outlives a restart.
+        keys = [f"whereabouts/{attempt}/{rank}" for rank in range(launch.size)]
+        store.set(keys[launch.rank], json.dumps(whereabouts()))
+        choose_network([json.loads(store.get(key)) for key in keys], launch.rank)
     try:
         dist.init_process_group("gloo", store=store, rank=launch.rank, world_size=launch.size, timeout=_PATIENCE)
         yield _arrange(Ranks(launch.rank, launch.size), device)

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ FORMAT_VERSION = 1  # Of run.json, the logs beside it, and each line of results.
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.listener: Callable[[dict[str, Any]], None] = lambda record: None  # Also gets what is logged.
 
     @classmethod
     @contextmanager
@@ -95,6 +96,7 @@ class Run:
         record = {"time": time.ctime(), **record}
         self._append("log.jsonl", to_json(record))
         self._append("log.txt", ", ".join(f"{key}: {_short(value)}" for key, value in record.items()))
+        self.listener(record)
 
     def store_result(self, **result: Any) -> None:
         self._append(self.results_path.name, to_json({"version": FORMAT_VERSION, "time": time.ctime(), **result}))
@@ -110,8 +112,27 @@ class Run:
         return self.folder / "results.jsonl"
 
     def _append(self, name: str, line: str) -> None:
-        with (self.folder / name).open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
+        """A line that a full disk cuts short is taken back."""
+        path, content = self.folder / name, (line + "\n").encode(errors="backslashreplace")
+        with path.open("ab", buffering=0) as file:
+            end = file.tell()
+            try:
+                while content:
+                    content = content[file.write(content) :]
+            except OSError as error:
+                file.truncate(end)
+                raise OSError(f"cannot write {path}: {error.strerror}") from error
+
+
+def find_runs(paths: Iterable[Path], markers: tuple[str, ...] = ("run.json",)) -> list[Path]:
+    """A path is a run, one of its files, or a folder with runs below it. A run has one of the `markers`."""
+    folders: list[Path] = []
+    for path in map(Path.expanduser, paths):
+        files = (file for name in markers for file in (path.parent.glob(name) if path.is_file() else path.rglob(name)))
+        if not (found := sorted(file.parent for file in files)):
+            raise UserError(f"there is no run at {path}")
+        folders += found
+    return list(dict.fromkeys(folder.resolve() for folder in folders))
 
 
 def folder_for(request: Request) -> Path:
@@ -119,9 +140,11 @@ def folder_for(request: Request) -> Path:
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:
-    """The records of a log.jsonl, ours or VDVAE's."""
+    """The records of a log.jsonl, ours or VDVAE's, but for a last one that is still being written."""
     with reading(path, "a log with one JSON object a line"):
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        if lines[-1].startswith("{") and not lines[-1].rstrip().endswith("}"):
+            lines.pop()
         return [dict(json.loads(line)) for line in lines if line.strip()]
 
 

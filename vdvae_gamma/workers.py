@@ -39,10 +39,14 @@ class Workers:
         return [results[task] for task in range(tasks)]
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def start_workers(threads: int | None) -> Iterator[Workers]:
     """None means every core. BLAS keeps to one thread, since its sums depend on their number."""
-    count = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    count = threads or cores()
     with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(count) as pool:
         yield Workers(count, pool)
 

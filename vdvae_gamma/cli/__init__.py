@@ -14,6 +14,9 @@ from vdvae_gamma.cli import (
     fid,
     gbn,
     hps,
+    likelihood,
+    reconstruct,
+    report,
     sample,
     table,
     topics,
@@ -27,7 +30,24 @@ from vdvae_gamma.project import Project
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (train, evaluate, sample, encode, fid, disentangle, traverse, table, gbn, topics, data, hps, vae)
+    for module in (
+        train,
+        evaluate,
+        sample,
+        reconstruct,
+        encode,
+        likelihood,
+        fid,
+        disentangle,
+        traverse,
+        report,
+        table,
+        gbn,
+        topics,
+        data,
+        hps,
+        vae,
+    )
 }
 
 

@@ -28,17 +28,19 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one last line of JSON")
 
 
-def add_temperature(parser: argparse.ArgumentParser) -> None:
+def add_temperature(parser: argparse.ArgumentParser, default: float = 1.0) -> None:
     def temperature(word: str) -> float:
         if not 0 <= float(word) < math.inf:
             raise argparse.ArgumentTypeError(f"must be 0 or more, not {word}")
         return float(word)
 
-    parser.add_argument("--temperature", type=temperature, default=1.0, metavar="T", help="lower is smoother [1]")
+    parser.add_argument(
+        "--temperature", type=temperature, default=default, metavar="T", help="lower is smoother [%(default)g]"
+    )
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--column", metavar="NAME", help="a table's or JSON's text, or a .mat's matrix [text]")
+    parser.add_argument("--column", metavar="NAME", help="a table's or JSON's text, or the array of a .mat or .npz")
     parser.add_argument("--documents_in", choices=["rows", "columns"], help="of a .mat's matrix")
     parser.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="of text, such as cp1252 [UTF-8]")
 

@@ -65,10 +65,17 @@ def measure(source: Path, request: Request, args: argparse.Namespace, project: P
 def _likelihood(
     trained: Trained, args: argparse.Namespace, limit: int | None, project: Project, ranks: Ranks, console: Console
 ) -> tuple[dict[str, Any], str]:
+    from vdvae_gamma.data import Images, own_path
+    from vdvae_gamma.data.albums import Decoded, open_album
     from vdvae_gamma.evaluation.likelihood import measure_likelihood
 
-    split, draws = args.split or "test", args.iw_samples or 1
-    images = getattr(project.set_up_data(trained.H), split).first(limit)
+    H, split, draws = trained.H, args.split or "test", args.iw_samples or 1
+    if (path := own_path(H)) and trained.is_unseen() and not args.split:
+        split, images = "all", Images.of(Decoded(open_album(path, H.column), H.image_size, H.image_channels))
+    else:
+        split = "valid" if path and not args.split else split
+        images = getattr(project.set_up_data(H), split)
+    images = images.first(limit)
     images.check_fit(trained.H)
     console.say(trained.describe())
     result = measure_likelihood(trained.evaluator(ranks, console, "evaluating", len(images) * draws), images, draws)
@@ -87,8 +94,7 @@ def _perplexity(
     from vdvae_gamma.evaluation.documents import measure_text
 
     H, checkpoint, draws = trained.H, trained.checkpoint, args.iw_samples or _TEXT_DRAWS
-    unseen = checkpoint.settings is None or checkpoint.settings.dataset != H.dataset
-    split, tokens = tokens_to_score(H, checkpoint.vocabulary, args.split, args.heldout, unseen)
+    split, tokens = tokens_to_score(H, checkpoint.vocabulary, args.split, args.heldout, trained.is_unseen())
     console.say(trained.describe())
     watch = partial(console.task_progress, "evaluating")
     result = measure_text(trained.model, tokens.first(limit), draws, ranks, watch)

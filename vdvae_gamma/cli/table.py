@@ -34,7 +34,7 @@ def run(args: argparse.Namespace, project: Project) -> None:
     name = args.format or (_SUFFIXES.get(args.out.suffix.lower()) if args.out else "markdown")
     if name is None:
         raise UserError(f"--out must end in .md, .tex or .csv, unless --format is given: {args.out}")
-    groups = group_results(path.expanduser() for path in args.runs)
+    groups = group_results(args.runs)
     scored, rest = ([each for each in groups if (each.kind.measure in SCORES) == wanted] for wanted in (True, False))
     tables = [
         build(scored if key in ("2", "scores") else rest) for key, build in _TABLES.items() if args.only in (None, key)

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from vdvae_gamma.cli.arguments import add_json, add_reading, natural, positive, reader_for
 from vdvae_gamma.errors import UserError
-from vdvae_gamma.hps import Request
 from vdvae_gamma.project import Project
-from vdvae_gamma.runs import Run, to_json
+from vdvae_gamma.runs import to_json
 
 if TYPE_CHECKING:
     from vdvae_gamma.gbn.network import Network
@@ -41,9 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, project: Project) -> None:
     import numpy as np
 
+    from vdvae_gamma.evaluation.topics import load_topics
     from vdvae_gamma.figures.topics import draw_tiles, draw_tree, top_words, word_names
 
-    network, vocabulary, image_shape = _load(args.run, project)
+    network, vocabulary, image_shape = load_topics(args.run)
     names, depth = word_names(vocabulary, len(network.phi[0])), len(network.phi)
     imagined = args.imagine and [network.imagine(args.imagine, np.random.default_rng(args.seed))]
     result: dict[str, Any] = {"widths": network.widths}
@@ -61,23 +61,6 @@ def run(args: argparse.Namespace, project: Project) -> None:
         print(f"wrote {args.out}")
     if args.json:
         print(to_json(result))
-
-
-def _load(path: Path, project: Project) -> tuple[Network, list[str] | None, tuple[int, ...] | None]:
-    """The network, its vocabulary and the shape of its images."""
-    if not (path.suffix == ".th" or Run(path).is_ours()):
-        from vdvae_gamma.gbn.storage import StoredNetwork
-
-        network, _, vocabulary, image_shape = StoredNetwork.load(path)
-        return network, vocabulary, image_shape
-
-    import torch
-
-    from vdvae_gamma.evaluation.meanings import Meanings
-    from vdvae_gamma.evaluation.trained import Trained
-
-    trained = Trained.load(path, Request(), project, torch.device("cpu")).of_kind("text")
-    return Meanings.of(trained.model), trained.checkpoint.vocabulary, None
 
 
 def _list_units(network: Network, vocabulary: list[str] | None, args: argparse.Namespace) -> dict[str, list[float]]:

@@ -16,6 +16,7 @@ from vdvae_gamma.data import matrices, texts
 from vdvae_gamma.data.counts import as_counts, stack
 from vdvae_gamma.data.pictures import mapped_array
 from vdvae_gamma.errors import UserError, reading
+from vdvae_gamma.files import open_archive
 
 _DOCUMENTS_A_CHUNK = 10_000
 _WORD = r"(?u)\b[^\W\d_]{2,}\b"
@@ -64,6 +65,7 @@ class Reader:
                     array, 255 if image_shape and array.dtype == "u1" and self.link == "real" else 1
                 )
             elif suffix == ".npz":
+                open_archive(path).close()
                 chunks = [sparse.load_npz(path)]
             elif suffix == ".mtx":
                 chunks = [io.mmread(path)]

@@ -1,24 +1,23 @@
-"""Images as users keep them: picture files of one size, or one NumPy array."""
+"""Images that are taken as they are, for FID and FFHQ: picture files of one size, or one NumPy array."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
-import imageio.v3 as iio
 import numpy as np
 
+from vdvae_gamma.data import decoding
 from vdvae_gamma.data.images import Images
 from vdvae_gamma.errors import UserError, reading
-
-_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+from vdvae_gamma.files import files_below
 
 
 class PictureFiles:
     """The pictures in and below a folder, in sorted order, decoded to RGB when asked for."""
 
     def __init__(self, folder: Path) -> None:
-        found = (path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
-        self.paths = sorted(path for path in found if not any(p[0] == "." for p in path.relative_to(folder).parts))
+        paths = map(folder.joinpath, files_below(folder))
+        self.paths = [path for path in paths if path.suffix.lower() in decoding.SUFFIXES]
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -36,11 +35,8 @@ class PictureFiles:
 
 
 def _decode(path: Path) -> np.ndarray:
-    with reading(path, "a picture"):
-        read = partial(iio.imread, path, plugin="pillow", index=0, rotate=True)
-        if iio.improps(path, plugin="pillow", index=0).dtype.itemsize > 1:  # Pillow would clip 16-bit grey.
-            return (read() >> 8).astype(np.uint8)[..., None].repeat(3, axis=-1)
-        return read(mode="RGB")
+    with reading(path, "a picture"), decoding.open_picture(path) as picture:
+        return decoding.rgb(picture)
 
 
 def mapped_array(path: Path) -> np.ndarray:

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TextIO
 
 from vdvae_gamma.errors import UserError, reading
+from vdvae_gamma.files import files_below
 
 _USUAL_COLUMNS = ("text", "body", "content", "document", "abstract")
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
-_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+_MOST_CHARACTERS = 2**26  # Of a line. A gzipped one may be endless.
 
 
 def open_text(path: Path, encoding: str, newline: str | None = None) -> TextIO:
@@ -25,15 +26,15 @@ def open_text(path: Path, encoding: str, newline: str | None = None) -> TextIO:
 
 def lines(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
     with reading(path, f"{encoding} text (see --encoding)"), open_text(path, encoding, newline) as file:
-        yield from file
+        while line := file.readline(_MOST_CHARACTERS):
+            if len(line) == _MOST_CHARACTERS:
+                raise UserError(f"a line of {path} reaches the limit of {_MOST_CHARACTERS:,} characters")
+            yield line
 
 
 def from_folder(folder: Path, encoding: str) -> Iterator[str]:
     """Every file in and below it, in sorted order, but for hidden and system files."""
-    for path in sorted(folder.rglob("*")):
-        parts = path.relative_to(folder).parts
-        if path.is_file() and not any(part[0] == "." or part.lower() in _SYSTEM_FILES for part in parts):
-            yield "".join(lines(path, encoding))
+    return ("".join(lines(folder / name, encoding)) for name in files_below(folder))
 
 
 def from_lines(path: Path, encoding: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A text model over a corpus: held-out perplexity, the use of its layers, and codes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from vdvae_gamma.errors import UserError
 from vdvae_gamma.evaluation.layers import layer_usage
 from vdvae_gamma.metrics.perplexity import log_likelihood, perplexity
 from vdvae_gamma.models.bags import Bags
+from vdvae_gamma.models.base import Record
 from vdvae_gamma.models.text import TextVAE
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.seeds import Stream, derive_seed
 from vdvae_gamma.tuning import seed_device
 
-_DOCUMENTS_A_BLOCK = 512
+DOCUMENTS_A_BLOCK = 512
 
 Watch = Callable[[int, int], None]
 
@@ -34,7 +35,7 @@ def measure_text(model: TextVAE, tokens: Tokens, draws: int, ranks: Ranks, watch
     """Over the documents that have held-out tokens. Noise is keyed by blocks of them, which the ranks share out."""
     check_words(model, tokens.observed)
     scored, log_phi = np.flatnonzero(np.diff(tokens.heldout.indptr)), model.log_phi()
-    blocks = np.split(scored, range(_DOCUMENTS_A_BLOCK, len(scored), _DOCUMENTS_A_BLOCK))
+    blocks = np.split(scored, range(DOCUMENTS_A_BLOCK, len(scored), DOCUMENTS_A_BLOCK))
     sums = torch.zeros(3 + 2 * sum(model.layer_units), dtype=torch.float64)
     for first in range(0, len(blocks), ranks.size):
         watch(first, len(blocks))
@@ -70,24 +71,39 @@ def _sums(model: TextVAE, log_phi: Tensor, observed: csr_array, heldout: csr_arr
     rates, totals = hidden.rates(theta, log_phi[hidden.words].exp()), theta.sum(1)
     heldout_nats = log_likelihood(heldout, *(each.double().cpu().numpy() for each in (rates, totals)))
 
-    drawn, counts = record.layers[-1].value.exp(), bags.counts
-    log_probability = counts * bags.rates(drawn, phi).clamp(min=1e-30).log() - torch.lgamma(counts + 1)
-    floors = [model.family.least_kl(layer.prior) for layer in record.layers[:-1]] + [torch.zeros_like(drawn)]
+    floors = [model.family.least_kl(layer.prior) for layer in record.layers[:-1]] + [torch.zeros_like(theta)]
     units = torch.cat([*(layer.kl for layer in record.layers if layer.kl is not None), *floors], dim=1)
-    scalars = [heldout_nats, float(drawn.sum() - log_probability.sum()), float(counts.sum())]
+    scalars = [heldout_nats, float(_distortion(bags, phi, record).sum()), float(bags.counts.sum())]
     return torch.cat([torch.tensor(scalars, dtype=torch.float64), units.double().sum(0).cpu()])
 
 
-@torch.inference_mode()
-def encode_documents(model: TextVAE, counts: csr_array, watch: Watch = lambda done, total: None) -> list[np.ndarray]:
-    """Each layer's posterior means [documents, units], from the topics up."""
-    check_words(model, counts)
-    documents, log_phi = counts.shape[0], model.log_phi()
-    codes = [np.empty((documents, units), np.float32) for units in model.layer_units[::-1]]
-    for start in range(0, documents, _DOCUMENTS_A_BLOCK):
-        watch(start, documents)
-        rows = slice(start, start + _DOCUMENTS_A_BLOCK)
-        bags = Bags.of(counts[rows], model.device)
-        for code, means in zip(codes, model.encode(bags, log_phi[bags.words].exp()), strict=True):
-            code[rows] = means.cpu().numpy()
-    return codes
+def _distortion(bags: Bags, phi: Tensor, record: Record) -> Tensor:
+    """Each document's -log p(x | θ), at the θ drawn."""
+    drawn, counts = record.layers[-1].value.exp(), bags.counts
+    return drawn.sum(1) - bags.totals(counts * bags.rates(drawn, phi).clamp(min=1e-30).log() - torch.lgamma(counts + 1))
+
+
+def _blocks(model: TextVAE, counts: csr_array, watch: Watch) -> Iterator[tuple[Bags, Tensor]]:
+    """With the topics' rows for their words."""
+    log_phi = model.log_phi()
+    for start in range(0, counts.shape[0], DOCUMENTS_A_BLOCK):
+        watch(start, counts.shape[0])
+        bags = Bags.of(counts[start : start + DOCUMENTS_A_BLOCK], model.device)
+        yield bags, log_phi[bags.words].exp()
+
+
+@torch.no_grad()
+def encode_documents(model: TextVAE, counts: csr_array, watch: Watch) -> Iterator[list[np.ndarray]]:
+    """In blocks, each layer's posterior means [documents, units], from the topics up."""
+    for bags, phi in _blocks(model, counts, watch):
+        yield [means.cpu().numpy() for means in model.encode(bags, phi)]
+
+
+@torch.no_grad()
+def bound_by_document(model: TextVAE, counts: csr_array, draws: int, watch: Watch) -> np.ndarray:
+    bounds = []
+    for bags, phi in _blocks(model, counts, watch):
+        features = model.bottom_up(bags, phi)
+        records = (model.draw_posterior(bags, phi, features) for _ in range(draws))
+        bounds.append(torch.stack([_distortion(bags, phi, each) + each.kl_nats.sum(1) for each in records]).mean(0))
+    return -torch.cat(bounds).double().cpu().numpy()

@@ -31,16 +31,16 @@ class Meanings(Network):
             value, reading = model.means(index, prior)
             if index != layer:
                 return value, reading
-            own = torch.eye(len(value), dtype=torch.bool)
+            own = torch.eye(len(value), dtype=torch.bool, device=value.device)
             return value.where(~own, model.family.value_read_as(reading + _RAISED_BY)), reading + _RAISED_BY * own
 
         usual = model.top_down(1, model.means)[1].log_mean.exp()
         rises = [
-            (model.top_down(units, partial(raised, layer))[1].log_mean.exp() - usual).clamp(min=1e-12).numpy().T
+            (model.top_down(units, partial(raised, layer))[1].log_mean.exp() - usual).clamp(min=1e-12).cpu().numpy().T
             for layer, units in enumerate(model.layer_units[:-1])
         ][::-1]
-        effects = [usual[0].numpy(), *(rise.sum(0) for rise in rises)]
-        phi = [model.log_phi().exp().numpy(), *map(normalised, rises)]
+        effects = [usual[0].cpu().numpy(), *(rise.sum(0) for rise in rises)]
+        phi = [model.log_phi().exp().cpu().numpy(), *map(normalised, rises)]
         return cls(phi, effects[-1], np.ones(len(phi)), "poisson", 1.0, model, effects)
 
     def below(self, layer: int) -> int:
@@ -53,4 +53,4 @@ class Meanings(Network):
     @torch.no_grad()
     def imagine(self, n: int, generator: Generator) -> np.ndarray:
         torch.manual_seed(generator.integers(2**63))
-        return self.model.imagine(n).numpy()
+        return self.model.imagine(n).cpu().numpy()

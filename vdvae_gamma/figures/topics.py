@@ -1,6 +1,7 @@
 """Pictures of a gamma belief network: trees of topics, and image factors as tiles."""
 
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from vdvae_gamma.metrics.topics import top_columns
 
 MAX_TREE_ROWS = 200
 _BOX, _GAP, _LINE = 2.5, 0.5, 0.16  # Inches.
-_CHARACTERS_A_LINE = 36
+_CHARACTERS_A_LINE, _WORDS_A_DOCUMENT = 36, 12
 
 
 def word_names(vocabulary: list[str] | None, words: int) -> list[str]:
@@ -22,6 +23,14 @@ def word_names(vocabulary: list[str] | None, words: int) -> list[str]:
 
 def top_words(rates: np.ndarray, vocabulary: list[str], n: int) -> list[str]:
     return [vocabulary[column] for column in top_columns(rates, n)]
+
+
+def write_documents(path: Path, rates: Iterable[np.ndarray], vocabulary: list[str] | None) -> None:
+    """A line of the likeliest words for each row of word rates."""
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        for row in rates:
+            vocabulary = word_names(vocabulary, len(row))
+            print(*top_words(row, vocabulary, _WORDS_A_DOCUMENT), file=file)
 
 
 def draw_tiles(path: Path, layers: list[np.ndarray], image_shape: tuple[int, ...]) -> None:

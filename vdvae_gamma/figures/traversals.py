@@ -83,9 +83,8 @@ def draw_activations(path: Path, model: VAE, images: np.ndarray) -> None:
     titles = "before the ReLU", f"after it, without the {np.mean(linear <= 0):.0%} that are zero"
     for axes, values, title in zip(figure.subplots(1, 2), (linear, positive), titles, strict=True):
         mean, variance = values.mean(), values.var()
-        _, edges, _ = axes.hist(
-            values, np.linspace(*np.quantile(values, [0.001, 0.999]), 81), density=True, color="lightgrey"
-        )
+        heights, edges = np.histogram(values, 80, tuple(np.quantile(values, [0.001, 0.999])), density=True)
+        axes.stairs(heights, edges, fill=True, color="lightgrey")
         fitted: dict[str, Any] = {"Gaussian": stats.norm(mean, variance**0.5)}
         if values is positive:
             fitted["gamma"] = stats.gamma(mean**2 / variance, scale=variance / mean)

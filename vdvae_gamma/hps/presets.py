@@ -150,6 +150,15 @@ _CIFAR10_FAST: Preset = {
     "skip_threshold": -1.0,
     "kl_warmup": 0.4,
 }
+_IMAGES: Preset = {
+    **_CIFAR10_FAST,
+    "dataset": "",
+    "fit_to_data": True,
+    "num_minutes": None,
+    "kl_warmup": 0.2,
+    "iters_per_eval": 500,
+    "eval_limit": None,
+}
 _DEMO: Preset = {
     "dataset": "digits",
     "enc_blocks": "8d2,4d2,2",
@@ -229,6 +238,7 @@ HPARAMS_REGISTRY: dict[str, Preset] = {
     "vdvae_cifar10": {**_VDVAE, "latent": "gaussian", "lr_drop_epoch": -1},
     "mnist_fast": _MNIST_FAST,
     "cifar10_fast": _CIFAR10_FAST,
+    "images": _IMAGES,
     **{name: {**_SINGLE, "dataset": name} for name in ("sprites", "dsprites", "shapes3d", "cars3d")},
     "text": _TEXT,
     "20news": {**_TEXT, "dataset": "20news", "warm_sweeps": 1000, "eta": 0.03},

@@ -51,7 +51,7 @@ class Request:
 
     @classmethod
     def from_args(cls, args: argparse.Namespace, registry: Mapping[str, Preset]) -> Self:
-        flags = {name: getattr(args, name) for name in names_of(*Kind) if hasattr(args, name)}
+        flags = {name: getattr(args, name) for name in names_of(*Kind) if getattr(args, name, None) is not None}
         return cls.of(getattr(args, "hps", ""), flags | _located(flags), registry)
 
     @property

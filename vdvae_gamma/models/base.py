@@ -8,7 +8,29 @@ import torch
 from torch import Tensor, nn
 
 from vdvae_gamma.hps import Hyperparams
-from vdvae_gamma.latents import Posterior, Prior, family_for
+from vdvae_gamma.latents import Family, Posterior, Prior, family_for
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a layer takes its value: the posterior given `features`, else `given`, else the prior."""
+
+    features: Tensor | None = None
+    noise: Tensor | None = None  # Without it, the posterior gives its mean.
+    given: Tensor | None = None
+    temperature: float = 1.0
+
+    def take(self, family: Family, prior: Prior, posterior: Posterior | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The value, what the network reads of it, and the KL."""
+        if posterior is None:
+            value, kl = prior.sample() if self.given is None else self.given, None
+        else:
+            value = family.mean(posterior) if self.noise is None else posterior.draw(self.noise)
+            kl = family.kl(posterior, prior)
+        reading = family.read(value)
+        if self.temperature != 1:
+            reading = family.expected_reading(prior).lerp(reading, self.temperature)
+        return value, reading, kl
 
 
 class Layer(NamedTuple):

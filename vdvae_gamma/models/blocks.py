@@ -21,7 +21,7 @@ def conv(inputs: int, outputs: int, kernel: int = 1, gain: float = 1.0) -> nn.Co
     return layer
 
 
-def bias_of(layer: nn.Conv2d) -> Tensor:
+def bias_of(layer: nn.Conv2d | nn.ConvTranspose2d) -> Tensor:
     assert layer.bias is not None
     return layer.bias
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,35 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vdvae_gamma.hps import Hyperparams
-from vdvae_gamma.latents import Family, Posterior, Prior, family_for
+from vdvae_gamma.latents import Posterior, Prior, family_for
 from vdvae_gamma.likelihoods import likelihood_for
-from vdvae_gamma.models.base import Layer, Model, Record
+from vdvae_gamma.models.base import Layer, Model, Record, Source
 from vdvae_gamma.models.blocks import Bottleneck, Residual, bias_of, conv, gelu, pointwise, pointwise_fp32
 
 Features = dict[int, Tensor]  # The encoder's map at each resolution, after a GELU.
 Temperature = float | Sequence[float] | None  # One for all layers, or one each.
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a layer takes its value: the posterior given `features`, else `given`, else the prior."""
-
-    features: Tensor | None = None
-    noise: Tensor | None = None  # Without it, the posterior gives its mean.
-    given: Tensor | None = None
-    temperature: float = 1.0
-
-    def take(self, family: Family, prior: Prior, posterior: Posterior | None) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The value, what the network reads of it, and the KL."""
-        if posterior is None:
-            value, kl = prior.sample() if self.given is None else self.given, None
-        else:
-            value = family.mean(posterior) if self.noise is None else posterior.draw(self.noise)
-            kl = family.kl(posterior, prior)
-        reading = family.read(value)
-        if self.temperature != 1:
-            reading = family.expected_reading(prior).lerp(reading, self.temperature)
-        return value, reading, kl
 
 
 class Encoder(nn.Module):
@@ -190,7 +167,8 @@ class VAE(Model):
         x = x.movedim(-1, 1)
         if self.H.border:
             x = F.pad(x, [self.H.border] * 4, value=-self.H.input_mean / self.H.input_std)
-        x = F.pixel_unshuffle(x, self.H.patch)
+        if self.H.patch > 1:
+            x = F.pixel_unshuffle(x, self.H.patch)
         with self.trunk_precision():
             features = self.encoder(x.contiguous(memory_format=torch.channels_last))
         # Cast once here, or every layer would make and keep a copy of its own.
@@ -231,9 +209,9 @@ class VAE(Model):
         distortion, rate = self.distortion_nats(record, target), record.kl_nats.sum(1)
         return distortion.mean() / self.dimensions, rate.mean() / self.dimensions
 
-    def render(self, record: Record) -> np.ndarray:
-        """uint8 NHWC images drawn from the likelihood."""
-        return self.likelihood.render(record.output).to(torch.uint8).cpu().numpy()
+    def render(self, record: Record, drawn: bool = True) -> np.ndarray:
+        """uint8 NHWC images drawn from the likelihood, or else at its centre."""
+        return self.likelihood.render(record.output, drawn).to(torch.uint8).cpu().numpy()
 
     def draw_noise(self, n: int) -> Tensor:
         return torch.rand(n, self.noise_size, device=self.device)

@@ -5,13 +5,15 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.hps.layers import LayerSpec
 from vdvae_gamma.latents import Posterior, family_for
 from vdvae_gamma.likelihoods import likelihood_for
-from vdvae_gamma.models.base import Layer, Record
-from vdvae_gamma.models.hierarchy import VAE, Features, OutNet, Source
+from vdvae_gamma.models.base import Layer, Record, Source
+from vdvae_gamma.models.blocks import bias_of
+from vdvae_gamma.models.hierarchy import VAE, Features, OutNet
 
 _HIDDEN, _DISCRIMINATOR_WIDTHS = 256, [1000] * 6
 
@@ -24,7 +26,7 @@ def _glorot(module: nn.Module) -> None:
 
 
 def _with_relus(*layers: nn.Module) -> list[nn.Module]:
-    return [each for layer in layers for each in (layer, nn.ReLU(inplace=True))]
+    return [each for layer in layers for each in (layer, nn.ReLU())]
 
 
 class SingleEncoder(nn.Module):
@@ -44,6 +46,21 @@ class SingleEncoder(nn.Module):
         return {1: self.trunk(x)[..., None, None]}
 
 
+class Doubling(nn.ConvTranspose2d):
+    """In bf16 on a CPU, an ordinary convolution to the four phases of the output is faster."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 4, stride=2, padding=1)
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if not (input.is_cpu and input.dtype == torch.bfloat16):
+            return super().forward(input)
+        kernels = self.weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4).permute(3, 5, 1, 0, 2, 4)
+        phases = F.conv2d(input, kernels.flatten(0, 2), bias_of(self).repeat(4), padding=1).movedim(1, -1)
+        n, side = len(phases), 2 * phases.shape[1]
+        return phases.unflatten(-1, (2, -1)).transpose(2, 3).reshape(n, side, side, -1)[:, 1:-1, 1:-1].movedim(-1, 1)
+
+
 class Pixels(OutNet):
     def __init__(self, H: Hyperparams) -> None:
         nn.Module.__init__(self)
@@ -51,8 +68,8 @@ class Pixels(OutNet):
         self.trunk = nn.Sequential(
             *_with_relus(nn.Linear(H.zdim, _HIDDEN), nn.Linear(_HIDDEN, 1024)),
             nn.Unflatten(1, (64, 4, 4)),
-            *_with_relus(*(nn.ConvTranspose2d(a, b, 4, stride=2, padding=1) for a, b in pairwise([64, 64, 32, 32]))),
-            nn.ConvTranspose2d(32, self.likelihood.outputs, 4, stride=2, padding=1),
+            *_with_relus(*(Doubling(a, b) for a, b in pairwise([64, 64, 32, 32]))),
+            Doubling(32, self.likelihood.outputs),
         )
 
     def forward(self, reading: Tensor) -> Tensor:  # type: ignore[override]

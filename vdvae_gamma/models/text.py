@@ -5,7 +5,7 @@ The first, under a fixed prior, gives the upper layers their input. The rest use
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.hps.layers import parse_units
 from vdvae_gamma.latents import MAX_LOG_CONCENTRATION, Family, GammaWeibull, Posterior, Prior
 from vdvae_gamma.models.bags import Bags
-from vdvae_gamma.models.base import Layer, Model, Record
+from vdvae_gamma.models.base import Layer, Model, Record, Source
 
 Choice = Callable[[int, Any], tuple[Tensor, Tensor]]  # From a layer's index and distribution to a value and reading.
 
@@ -174,11 +174,13 @@ class TextVAE(Model):
         theta = self.weigh_topics(bags, bags.counts, phi, prior).log_mean.exp()
         return [theta, *(self.family.natural(layer.value) for layer in reversed(layers))]
 
-    def imagine(self, n: int) -> Tensor:
-        """Word rates [n, words] of documents drawn from the prior."""
+    def imagine(self, n: int, given: Sequence[Tensor] = (), temperature: float = 1.0) -> Tensor:
+        """Word rates [n, words]. The top layers' values are `given`, and the rest are drawn from the prior."""
 
-        def draw(_: int, prior: Prior) -> tuple[Tensor, Tensor]:
-            value = prior.sample()
-            return value, self.family.read(value)
+        def draw(index: int, prior: Prior, family: Family = self.family) -> tuple[Tensor, Tensor]:
+            source = Source(given=given[index]) if index < len(given) else Source(temperature=temperature)
+            value, reading, _ = source.take(family, prior, None)
+            return value if source.temperature == 1 else family.value_read_as(reading), reading
 
-        return self.top_down(n, draw)[1].sample().exp() @ self.log_phi().exp().T
+        log_theta, _ = draw(len(self.layers), self.top_down(n, draw)[1], GammaWeibull())
+        return log_theta.exp() @ self.log_phi().exp().T

@@ -75,7 +75,8 @@ class Regularised(Objective):
         return correlation, (F.softplus(-joint) + F.softplus(shuffled)).mean() / 2
 
     def name_statistics(self, statistics: np.ndarray) -> dict[str, Any]:
-        return super().name_statistics(statistics[:-1]) | {"penalty": float(statistics[-1])}
+        penalty = {} if self.H.regulariser == "none" else {"penalty": float(statistics[-1])}
+        return super().name_statistics(statistics[:-1]) | penalty
 
     def headline(self, statistics: np.ndarray) -> str:
         return f"reconstruction {self.model.dimensions * statistics[0]:.1f}, KL {statistics[2]:.1f} nats"

@@ -13,7 +13,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
     def cells(self, escape: Callable[[str], str]) -> list[list[str]]:
-        return [[escape(" ".join(cell.split())) for cell in row] for row in [self.headings, *self.rows]]
+        return [[escape(re.sub(r"\s", " ", cell)) for cell in row] for row in [self.headings, *self.rows]]
 
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -50,7 +50,7 @@ def latex(table: Table) -> str:
 def comma_separated(table: Table) -> str:
     """An apostrophe keeps a spreadsheet from running a cell as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(table.cells(lambda cell: re.sub(r"^(?=[=+\-@])", "'", cell)))
+    csv.writer(text, lineterminator="\n").writerows(table.cells(lambda cell: re.sub(r"^(?= *[=+\-@])", "'", cell)))
     return text.getvalue()
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vdvae_gamma.errors import UserError, reading
-from vdvae_gamma.runs import Run
+from vdvae_gamma.errors import reading
+from vdvae_gamma.runs import Run, find_runs
 from vdvae_gamma.tables.paper import (
     DISENTANGLEMENT,
     FID_EXTRACTOR,
@@ -60,23 +60,12 @@ def latents_name(latent: str, posterior: str = "weibull", heads: str = "default"
 def group_results(paths: Iterable[Path]) -> list[Group]:
     """A run counts with its last result under each protocol, and a seed counts once."""
     by_kind: dict[Kind, dict[int, tuple[float, int, str]]] = defaultdict(dict)
-    for run in _runs(paths):
+    for run in map(Run, find_runs(paths)):
         with reading(run.results_path, "stored results"):
             results = [(kind, result) for result in run.results() if result["recipe"] for kind in _kinds(result)]
             for kind, result in {(kind.measure, kind.protocol): (kind, result) for kind, result in results}.values():
                 by_kind[kind][result["training_seed"]] = float(result[kind.measure]), result["step"], run.folder.name
     return [Group(kind, *map(list, zip(*seeds.values(), strict=True))) for kind, seeds in sorted(by_kind.items())]
-
-
-def _runs(paths: Iterable[Path]) -> list[Run]:
-    """A path is a run, one of its checkpoints, or a folder with runs below it."""
-    folders: list[Path] = []
-    for path in paths:
-        found = [path.parent] if path.is_file() else sorted(file.parent for file in path.glob("**/run.json"))
-        if not (found and Run(found[0]).is_ours()):
-            raise UserError(f"there is no run at {path}")
-        folders += found
-    return [Run(folder) for folder in dict.fromkeys(folder.resolve() for folder in folders)]
 
 
 def _kinds(result: Result) -> list[Kind]:

@@ -12,6 +12,7 @@ from vdvae_gamma.console import Console
 from vdvae_gamma.hps import Kind, names_of
 from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
+from vdvae_gamma.report.events import event_writer
 from vdvae_gamma.runs import Run
 from vdvae_gamma.training.images import ImageTask, SingleTask
 from vdvae_gamma.training.loop import Trainer
@@ -28,6 +29,7 @@ class Job:
     def __init__(self, origin: Origin, project: Project, ranks: Ranks) -> None:
         self.origin, self.ranks, self.console = origin.without_tensors(), ranks, Console(ranks.leads)
         self.H = H = origin.request.resolve()
+        self.events = event_writer() if H.tensorboard else None
         vocabulary = origin.weights.vocabulary if origin.weights else None
         self.task = task = _task_class(H.model)(H, project, ranks, self.console, vocabulary)
         stream = task.stream
@@ -44,7 +46,7 @@ class Job:
             self.state.load_adam_state(adam)
 
         self.started_at = origin.progress(stream.global_batch, stream.steps_left_in_epoch(0))
-        self.at = replace(self.started_at, ranks=ranks.size)
+        self.at = replace(self.started_at, ranks=ranks.size, examples=len(stream.examples))
         self.schedule.settle(self.at)
         self.state.updates.fill_(self.at.updates)
 
@@ -54,6 +56,8 @@ class Job:
 
     def train(self, run: Run | None, folder: Path, in_place: bool) -> None:
         """`run` is None on all ranks but the first."""
+        if run and self.events:
+            run.listener = self.events(folder, self.at.step)
         self._announce(run, folder)
         if not self.origin.weights:
             self.at.seconds = self.at.warm_seconds = self.task.warm_start([self.model, self.state.ema_model])
@@ -72,6 +76,8 @@ class Job:
         say(f"ranks: {self.ranks.describe()}; global batch {stream.global_batch} ({stream.H.n_batch} a rank{passes})")
         say(f"schedule: {self.schedule.describe(self.at)}")
         say(f"run: {folder}" + (f", from {source.path} at step {self.at.step:,}" if source else ""))
+        if self.origin.resumed:
+            say(f"position: {self.at.position:,} {stream.examples.noun} into epoch {self.at.epoch:,}")
         changes = self._changes()
         if changes:
             say(f"changed: {', '.join(changes)}")
@@ -87,6 +93,10 @@ class Job:
             return []
         old = source.settings.values(Kind.SCHEDULE, Kind.FREE) | {"ranks": self.started_at.ranks}
         new = self.H.values(Kind.SCHEDULE, Kind.FREE) | {"ranks": self.ranks.size}
+        if (at := self.started_at).examples:
+            examples, batch = f"training {self.task.stream.examples.noun}", self.task.stream.global_batch
+            old |= {"the global batch": batch // self.ranks.size * at.ranks, examples: at.examples}
+            new |= {"the global batch": batch, examples: self.at.examples}
         return [f"{name} from {old[name]} to {new[name]}" for name in new if old[name] != new[name]]
 
     def _describe_step(self) -> str:

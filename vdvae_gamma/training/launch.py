@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from vdvae_gamma.console import Console
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Hyperparams, Request, flag_words
 from vdvae_gamma.project import Project
 from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.runs import Run
+from vdvae_gamma.training.fitting import fitted_to_pictures
 from vdvae_gamma.training.folders import Place, find_place
 from vdvae_gamma.training.job import Job
 from vdvae_gamma.training.loop import MOST_SKIPS_IN_A_ROW, Diverged
@@ -33,6 +35,8 @@ def train(request: Request, resume: str | None, project: Project, ranks: Ranks, 
             origin = Origin.resuming(place.checkpoint, request)
         else:
             origin = Origin.restoring(request, ranks.from_first(lambda: ranks.device.type))
+            if request.get("fit_to_data") and not origin.weights:
+                origin = Origin(ranks.from_first(lambda: fitted_to_pictures(request, ranks, Console().say)))
         job = Job(origin, project, ranks)
         del origin  # It holds a whole checkpoint.
         ranks.any(False)  # Every rank has read its files and found nothing wrong.

@@ -13,8 +13,7 @@ from vdvae_gamma.console import duration
 from vdvae_gamma.data.batches import BatchStream
 from vdvae_gamma.data.documents import Documents, read_text_data
 from vdvae_gamma.evaluation.documents import measure_text
-from vdvae_gamma.figures.topics import top_words, word_names
-from vdvae_gamma.files import replacing
+from vdvae_gamma.figures.topics import write_documents
 from vdvae_gamma.gbn.settings import Settings
 from vdvae_gamma.gbn.warm import find_topics
 from vdvae_gamma.models.text import TextVAE
@@ -26,7 +25,6 @@ from vdvae_gamma.tuning import seed_device
 
 _VALIDATION_DRAWS = 4
 _SHARE_OF_TIME_FOR_TOPICS = 0.5
-_WORDS_A_SAMPLE = 12
 
 
 class TextTask(Task):
@@ -79,7 +77,5 @@ class TextTask(Task):
         """The likeliest words of documents drawn from the prior."""
         if self.H.num_images_visualize:
             seed_device(model.device, derive_seed(Stream.SAMPLES, self.H.seed))
-            names, rates = word_names(self.vocabulary, model.words), model.imagine(self.H.num_images_visualize)
-            lines = [" ".join(top_words(row, names, _WORDS_A_SAMPLE)) + "\n" for row in rates.cpu().numpy()]
-            with replacing(stem.with_suffix(".txt")) as path:
-                path.write_text("".join(lines), encoding="utf-8")
+            rates = model.imagine(self.H.num_images_visualize).cpu().numpy()
+            write_documents(stem.with_suffix(".txt"), rates, self.vocabulary)
