@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import CountVectorizer
 
 from vdvae_gamma.data import matrices, texts
-from vdvae_gamma.data.counts import as_counts, stack
+from vdvae_gamma.data.counts import as_counts, check_shape, stack
 from vdvae_gamma.data.pictures import mapped_array
 from vdvae_gamma.errors import UserError, reading
 from vdvae_gamma.files import open_archive
@@ -68,6 +68,7 @@ class Reader:
                 open_archive(path).close()
                 chunks = [sparse.load_npz(path)]
             elif suffix == ".mtx":
+                check_shape(*io.mminfo(path)[:3])
                 chunks = [io.mmread(path)]
             elif suffix == ".mat":
                 chunks = [matrices.from_matlab(path, self.column, words or None, self.documents_in)]

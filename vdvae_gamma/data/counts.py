@@ -11,12 +11,15 @@ from scipy.sparse import csr_array
 from vdvae_gamma.errors import UserError
 
 MAX_DOCUMENTS, MAX_WORDS = 500_000_000, 50_000_000
+MAX_ENTRIES = 2**31 - 1  # Of a file that is read whole.
 MAX_COUNT = 2**24  # fp32 is exact up to here.
 MAX_REAL = 10_000  # The real link's latent counts, and so its time, grow with the values.
 _PARTS = {"data": np.float32, "indices": np.int64, "indptr": np.int64}
 
 
-def check_shape(documents: int, words: int) -> None:
+def check_shape(documents: int, words: int, entries: int = 0) -> None:
+    if entries > MAX_ENTRIES:
+        raise UserError(f"a matrix that is read whole may have {MAX_ENTRIES:,} entries, not {entries:,}")
     if documents > MAX_DOCUMENTS or words > MAX_WORDS:
         raise UserError(
             f"a corpus may have {MAX_DOCUMENTS:,} documents and {MAX_WORDS:,} words, not {documents:,} and {words:,}"

@@ -1,5 +1,6 @@
 """Count matrices in the formats of topic-modelling tools. Each reader gives chunks of whole documents."""
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -26,6 +27,7 @@ def from_array(array: np.ndarray, divisor: int = 1) -> Iterator[np.ndarray]:
 
 
 def from_matlab(path: Path, variable: str | None, words: int | None, documents_in: str | None) -> Any:
+    check_shape(0, 0, sum(math.prod(shape) for _, shape, kind in io.whosmat(path) if kind != "sparse"))
     found = {name: x for name, x in io.loadmat(path).items() if name[0] != "_" and x.dtype.kind in "buif"}
     matrices = [name for name, x in found.items() if x.ndim == 2 and min(x.shape) > 1]
     if variable not in found and (variable or len(matrices) != 1):

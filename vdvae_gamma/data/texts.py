@@ -16,6 +16,7 @@ from vdvae_gamma.files import files_below
 _USUAL_COLUMNS = ("text", "body", "content", "document", "abstract")
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
+_NOT_TEXT = {".xlsx", ".xls", ".ods", ".numbers", ".docx", ".doc", ".rtf", ".pdf", ".parquet", ".zip"}
 _MOST_CHARACTERS = 2**26  # Of a line. A gzipped one may be endless.
 
 
@@ -25,10 +26,14 @@ def open_text(path: Path, encoding: str, newline: str | None = None) -> TextIO:
 
 
 def lines(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
+    if path.suffix.lower() in _NOT_TEXT:
+        raise UserError(f"{path} is not plain text: unpack it, or save it as CSV or text in UTF-8")
     with reading(path, f"{encoding} text (see --encoding)"), open_text(path, encoding, newline) as file:
         while line := file.readline(_MOST_CHARACTERS):
             if len(line) == _MOST_CHARACTERS:
                 raise UserError(f"a line of {path} reaches the limit of {_MOST_CHARACTERS:,} characters")
+            if "\0" in line:
+                raise ValueError("it has zero bytes, as UTF-16 and binary files do")
             yield line
 
 

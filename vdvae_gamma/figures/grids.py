@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from vdvae_gamma.figures.images import tile
+from vdvae_gamma.figures.images import grid_rows, tile
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.models.hierarchy import VAE
 
@@ -16,8 +16,8 @@ def training_grid(model: VAE, originals: np.ndarray, H: Hyperparams) -> np.ndarr
     n = len(originals)
     x, _ = model.preprocess(torch.from_numpy(originals))
     values = [layer.value for layer in model.infer(model.bottom_up(x), model.draw_noise(n)).layers]
-    depths = np.ceil(np.linspace(0, len(values), H.num_variables_visualize + 1)[1:]).astype(int).tolist()
+    depths, temperatures = grid_rows(len(values), H.num_variables_visualize, H.num_temperatures_visualize)
     rows = [originals]
     rows += [model.render(model.generate(n, values[:depth], _RECONSTRUCTION_TEMPERATURE)) for depth in depths]
-    rows += [model.render(model.generate(n, t=1 - row / 10)) for row in range(H.num_temperatures_visualize)]
+    rows += [model.render(model.generate(n, t=t)) for t in temperatures]
     return tile(np.concatenate(rows), columns=n)

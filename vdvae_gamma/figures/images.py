@@ -44,6 +44,12 @@ def _write_folder(path: Path, batches: Batches, n: int) -> None:
         _encode(path / f"{index:0{len(str(n - 1))}}.png", image)
 
 
+def grid_rows(layers: int, reconstructions: int, samples: int) -> tuple[list[int], list[float]]:
+    """The depths and the temperatures of a training grid's rows."""
+    depths = [math.ceil(layers * row / reconstructions) for row in range(1, reconstructions + 1)]
+    return depths, [1 - row / 10 for row in range(samples)]
+
+
 def tile(images: np.ndarray, columns: int) -> np.ndarray:
     """One picture from [N, H, W, C]. A last short row is filled with black."""
     zoom = math.ceil(_SMALLEST_TILE / images.shape[1])

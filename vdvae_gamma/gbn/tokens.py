@@ -1,5 +1,7 @@
 """The collapsed first layer: a topic label for every token, with its Φ and θ integrated out."""
 
+from functools import cache
+
 import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array
@@ -13,7 +15,7 @@ _MOST_GROUPS = 16
 _LEAST_TOKENS_A_CELL = 20_000
 _LEAST_WORDS_A_VISIT = 8  # Each visit to a document costs about as much as one of its words.
 _DOCUMENTS_A_RUN = 32
-_VISITS_ABREAST = 3
+_VISITS_ABREAST = 4
 
 
 class Tokens:
@@ -61,14 +63,17 @@ class Tokens:
         by_document: np.ndarray,
         by_word: np.ndarray,
     ) -> None:
-        abreast = _VISITS_ABREAST if self.groups > 1 else 1
+        abreast, width = _VISITS_ABREAST if self.groups > 1 else 1, len(self.by_topic)
 
-        def cell(group: int, _: int) -> np.ndarray:
+        @cache
+        def scratch(worker: int) -> tuple[np.ndarray, ...]:
+            floats = np.empty((abreast + 1, width), np.float32)
+            return floats[0], floats[1:], np.empty((abreast, 2), np.uint64), new_table(width, abreast)
+
+        def cell(group: int, worker: int) -> np.ndarray:
             visits, by_topic = self.visits[group][(group + diagonal) % self.groups], self.by_topic.copy()
-            counts, width = (by_document, by_word, by_topic), len(by_topic)
-            floats, taken = np.empty((abreast + 1, width), np.float32), np.empty((abreast, 2), np.uint64)
-            scratch = floats[0], floats[1:], taken, new_table(width, abreast)
-            relabel(generators[group], visits, self.words, self.labels, np.float32(eta), shape, *counts, *scratch)
+            state = self.words, self.labels, np.float32(eta), shape, by_document, by_word, by_topic
+            relabel(generators[group], visits, *state, *scratch(worker))
             return by_topic - self.by_topic
 
         for diagonal in range(self.groups):  # noqa: B007

@@ -13,6 +13,7 @@ from PIL import Image
 
 from vdvae_gamma.data.decoding import open_picture
 from vdvae_gamma.errors import UserError, reading
+from vdvae_gamma.figures.images import grid_rows
 from vdvae_gamma.report.curves import TITLES, Record, points, standing
 from vdvae_gamma.runs import Run, read_log
 
@@ -47,7 +48,10 @@ def _describe(folder: Path) -> dict[str, Any]:
         topics = _topics(folder) if settings.get("model") == "text" and records else None
     except UserError:  # No update has been saved yet.
         topics = None
-    return described | {"moments": _moments(folder, settings), "topics": topics}
+    return described | {
+        "moments": _moments(folder, _rows(settings, len(records[-1]["kl_nats"]))) if records else [],
+        "topics": topics,
+    }
 
 
 def _thinned(curve: list[Any], title: str) -> list[Any]:
@@ -84,29 +88,29 @@ def _notes(records: list[Record], settings: Record) -> list[str]:
     return notes
 
 
-def _moments(folder: Path, settings: Record) -> list[dict[str, Any]]:
+def _rows(settings: Record, layers: int) -> list[str]:
+    """What each row of a training grid shows."""
+    depths, temperatures = grid_rows(
+        layers, settings["num_variables_visualize"], settings["num_temperatures_visualize"]
+    )
+    return ["data", *(f"from {n} of {layers} layers" for n in depths), *(f"samples at {t:g}" for t in temperatures)]
+
+
+def _moments(folder: Path, rows: list[str]) -> list[dict[str, Any]]:
     """Some of the samples that training wrote, with the first and the last."""
     named = (re.fullmatch(r"samples-(\d+)\.(png|txt)", path.name) for path in folder.iterdir())
     found = sorted((int(match[1]), folder / match[0]) for match in named if match)
     chosen = np.unique(np.linspace(0, len(found) - 1, min(len(found), _MOST_MOMENTS)).round().astype(int))
-    return [{"step": found[index][0], **_sample(found[index][1], settings)} for index in chosen]
+    return [{"step": found[index][0], **_sample(found[index][1], rows)} for index in chosen]
 
 
-def _sample(path: Path, settings: Record) -> dict[str, Any]:
+def _sample(path: Path, rows: list[str]) -> dict[str, Any]:
     with reading(path, "samples"):
         if path.suffix == ".txt":
             return {"text": path.read_text("utf-8")}
-        depths, temperatures = settings["num_variables_visualize"], settings["num_temperatures_visualize"]
-        rows = [
-            "data",
-            *(f"top {n / depths:.0%} of the layers" if n < depths else "all layers" for n in range(1, depths + 1)),
-        ]
         with open_picture(path) as grid:
             grid.thumbnail((_WIDEST_GRID, 4 * _WIDEST_GRID))
-            return {
-                "picture": _inline(grid),
-                "rows": rows + [f"samples at {1 - n / 10:g}" for n in range(temperatures)],
-            }
+            return {"picture": _inline(grid), "rows": rows}
 
 
 def _inline(picture: Image.Image) -> str:
