@@ -83,3 +83,17 @@ def test_four_ranks_on_one_card(monkeypatch):
     assert "4 ranks over GLOO" in out and "captured in a CUDA graph" in out
     log = records("train_loss")
     assert all(line["ranks_agree"] for line in log) and log[-1]["elbo"] < log[0]["elbo"]
+
+
+@pytest.mark.parametrize("baseline", ["beta_vae", "factor_vae", "beta_tcvae", "dip_vae_ii"])
+def test_the_single_layer_step_is_compiled_and_captured(cli, baseline):
+    out = cli("train", "--hps", f"sprites,{baseline}", "--num_steps", 300).ok().out
+    first, *_, last = records("train_loss")
+    assert "compiled blocks, captured" in out and last["distortion"] < first["distortion"] / 2
+
+
+def test_a_text_model_trains_and_is_used(cli):
+    cli("train", "--hps", "text", "--warm_sweeps", 20, "--num_steps", 50).ok()
+    on_each = [cli("evaluate", RUN, "--device", device, "--json").json()["perplexity"] for device in ("cuda", "cpu")]
+    assert on_each[0] == pytest.approx(on_each[1], rel=0.02)
+    assert cli("reconstruct", RUN, "demo", "--layers", 2, "--json").json()["n"] > 100

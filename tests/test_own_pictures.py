@@ -169,6 +169,13 @@ def test_every_side_gets_layers_that_fit(gpu):
         assert settings("images", **_layers(side, gpu)).image_size == side
 
 
+def test_a_run_inside_the_folder_never_trains_on_its_own_samples(cli, monkeypatch):
+    monkeypatch.chdir(write_folder(Path("photos"), noise(10, 8, 8)))
+    cli(*IMAGES, 1, "--dataset", ".").ok()
+    assert "decoding" not in cli(*IMAGES, 2, "--dataset", ".", "--resume").ok().err
+    assert (RUN / "samples-1.png").exists() and not records("start")[-1]["changed"]
+
+
 def test_a_run_on_own_pictures_resumes_exactly_and_says_when_they_changed(cli):
     folder = write_folder(Path("photos"), noise(30, 8, 8, 3))
     cli(*IMAGES, 2, "--dataset", "photos/").ok()

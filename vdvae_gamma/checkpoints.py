@@ -165,6 +165,8 @@ def weights_to_measure(path: Path) -> Path:
     for candidate in (run.shared("best"), run.shared("latest"), run.resume_point()):
         if candidate and candidate.exists():
             return candidate
+    if (path / "network.npz").exists():
+        raise UserError(f"{path} holds a linear network: use topics, report or GammaBeliefNetwork.load")
     raise UserError(f"{path} holds no checkpoint")
 
 

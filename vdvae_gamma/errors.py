@@ -32,5 +32,5 @@ def explain(error: BaseException, where: str = "") -> str:
     if isinstance(error, UserError | OSError):
         return f"error{where}: {error}"
     if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "can't allocate")):
-        return f"error{where}: out of memory. Try --recompute, or a smaller --micro_batch or --n_batch"
+        return f"error{where}: out of memory. With train, try --recompute, or a smaller --micro_batch or --n_batch"
     return f"{''.join(traceback.format_exception(error))}error{where}: {first_line(error)}"

@@ -38,14 +38,14 @@ def is_clutter(name: str) -> bool:
 
 
 def files_below(folder: Path, above: tuple[Path, ...] = ()) -> list[str]:
-    """Relative paths in sorted order, without hidden and system files. Links are followed, but not in circles."""
+    """Relative paths in sorted order, without hidden and system files or our own runs. Links are followed once."""
     found, above = [], (*above, folder.resolve())
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if is_clutter(entry.name):
             continue
         if not entry.is_dir():
             found.append(entry.name)
-        elif Path(entry).resolve() not in above:
+        elif Path(entry).resolve() not in above and not all(Path(entry, x).exists() for x in ("run.json", "log.jsonl")):
             found += [f"{entry.name}/{name}" for name in files_below(Path(entry), above)]
     return found
 

@@ -1,7 +1,6 @@
 """The user's own pictures, in a folder, a zip or an array: their names in order, and each one on demand."""
 
 import math
-import os
 import shutil
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Any
 
@@ -64,11 +64,10 @@ def refuse_unreadable(results: Iterable[Any]) -> None:
 class Files(Album):
     def __init__(self, source: Path, names: Iterable[str], opener: Callable[[str], Path | IO[bytes]]) -> None:
         ordered = sorted(names, key=lambda name: name.split("/"))
-        pictures = {name for name in ordered if os.path.splitext(name)[1].lower() in decoding.SUFFIXES}
-        if not pictures:
+        self.opener, self.names = opener, list(filter(decoding.is_picture, ordered))
+        self.others = list(filterfalse(decoding.is_picture, ordered))
+        if not self.names:
             raise UserError(f"{source} holds no pictures")
-        self.opener, self.names = opener, [name for name in ordered if name in pictures]
-        self.others = [name for name in ordered if name not in pictures]
 
     def open(self, row: int) -> Image.Image:
         return decoding.open_picture(self.opener(self.names[row]))

@@ -1,5 +1,6 @@
 """From a picture in any usual format, mode, depth and orientation to RGB bytes."""
 
+import os
 import warnings
 from pathlib import Path
 from typing import IO
@@ -12,7 +13,11 @@ MAX_PIXELS = 2**28  # Phones reach 200 million, and Pillow's own limit is lower.
 _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF"]  # Not EPS, which is a program.
 _SUFFIXES = "jpg jpeg jpe jfif png apng webp bmp gif tif tiff ppm pgm pbm pnm jp2 avif"
 _UNREADABLE_SUFFIXES = "heic heif jxl dng cr2 cr3 nef arw psd svg eps exr"  # Refused by name, and not passed over.
-SUFFIXES = {f".{suffix}" for suffix in f"{_SUFFIXES} {_UNREADABLE_SUFFIXES}".split()}
+_PICTURES = {f".{suffix}" for suffix in f"{_SUFFIXES} {_UNREADABLE_SUFFIXES}".split()}
+
+
+def is_picture(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in _PICTURES
 
 
 def open_picture(file: Path | IO[bytes]) -> Image.Image:

@@ -47,7 +47,11 @@ class OwnPictures:
 
     def _cached(self, side: int) -> Path:
         """Its name changes with any file's name, size or times."""
-        files = map(self.path.joinpath, files_below(self.path)) if self.path.is_dir() else [self.path]
+        files = (
+            map(self.path.joinpath, filter(decoding.is_picture, files_below(self.path)))
+            if self.path.is_dir()
+            else [self.path]
+        )
         listing = hashlib.sha256()
         for file in files:
             facts = file.stat() if file.exists() else file.lstat()  # A broken link is named when it is decoded.
@@ -60,7 +64,7 @@ class OwnPictures:
                 album = open_album(self.path, self.member)
                 print(f"decoding {len(album):,} pictures at {side}×{side} into {cache}", file=sys.stderr, flush=True)
                 album.mention_others()
-                for outdated in folder.glob(f"{stem}-*"):
+                for outdated in folder.glob(f"*{stem}-*"):
                     outdated.unlink()
                 with cache.with_suffix(".order").open("wb") as order:
                     np.save(order, np.argsort([int(_digest(name)[:15], 16) for name in album.names]))

@@ -16,8 +16,7 @@ class PictureFiles:
     """The pictures in and below a folder, in sorted order, decoded to RGB when asked for."""
 
     def __init__(self, folder: Path) -> None:
-        paths = map(folder.joinpath, files_below(folder))
-        self.paths = [path for path in paths if path.suffix.lower() in decoding.SUFFIXES]
+        self.paths = [folder / name for name in files_below(folder) if decoding.is_picture(name)]
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -56,9 +56,8 @@ class Trained:
 
     def is_unseen(self) -> bool:
         """Whether `H` names other data than the model was trained on."""
-        trained, root = self.checkpoint.settings, Run(self.path.parent).data_root()
-        moved = root is not None and self.H.dataset.startswith("./") and Path(root) != Path(self.H.data_root).resolve()
-        return trained is None or trained.dataset != self.H.dataset or moved
+        trained = self.checkpoint.settings
+        return trained is None or Path(trained.dataset) != Path(self.H.dataset)
 
     def evaluator(self, ranks: Ranks, console: Console, task: str, images: int) -> Evaluator:
         """Tune the model for a task of that many images or draws, and report its progress. Call it once."""

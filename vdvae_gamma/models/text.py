@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vdvae_gamma.distributions import Gamma, GammaPosterior, kl_gamma_gamma
+from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.hps.layers import parse_units
 from vdvae_gamma.latents import MAX_LOG_CONCENTRATION, Family, GammaWeibull, Posterior, Prior
@@ -22,6 +23,7 @@ from vdvae_gamma.models.base import Layer, Model, Record, Source
 Choice = Callable[[int, Any], tuple[Tensor, Tensor]]  # From a layer's index and distribution to a value and reading.
 
 _UPWARD_STEPS, _DOWNWARD_STEPS = 1, 3
+_MOST_WEIGHTS = 2**31 - 1
 
 
 class Dealer(nn.Module):
@@ -95,6 +97,8 @@ class TextVAE(Model):
         super().__init__(H)
         self.words, self.layer_units = words, parse_units(H.widths)[::-1]
         *upper, topics = self.layer_units
+        if words * topics > _MOST_WEIGHTS:
+            raise UserError(f"the topics may have {_MOST_WEIGHTS:,} weights: use fewer words or units")
         self.log_topics = nn.Parameter(torch.zeros(words, topics), requires_grad=H.train_topics)
         self.log_concentration, self.log_rate = nn.Parameter(torch.zeros(topics)), nn.Parameter(torch.zeros(topics))
         self.upward, self.downward = Dealer(_UPWARD_STEPS), Dealer(_DOWNWARD_STEPS)

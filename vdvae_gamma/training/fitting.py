@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from vdvae_gamma.data import DATASETS
+from vdvae_gamma.data.factors import GRIDS
 from vdvae_gamma.data.own import OwnPictures, Survey
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Request, flag_words
@@ -20,6 +22,8 @@ def fitted_to_pictures(request: Request, ranks: Ranks, say: Callable[[str], None
     path = Path(request.get("data_root"), request.get("dataset")).expanduser()
     if not (request.get("dataset") and path.exists()):
         raise UserError(f"--hps images needs --dataset PATH, and there is nothing at {request.get('dataset')!r}")
+    if (name := request.get("dataset")) in DATASETS | GRIDS:
+        raise UserError(f"{name} is the name of one of our data sets: for your folder, write --dataset ./{name}")
     pictures, gpu = OwnPictures(path, request.get("column")), ranks.device.type == "cuda"
     chosen: Preset = {}
     if "enc_blocks" not in request.flags:
