@@ -10,6 +10,7 @@ import statistics
 import time
 from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -61,7 +62,7 @@ def gibbs(corpora: Corpora, name: str, seed: int, depth: int, as_the_preset: boo
 
 def neural(corpora: Corpora, name: str, seed: int, decoder: str):
     corpus, (observed, _) = corpora.folder / name, corpora.split(name)
-    with TemporaryDirectory(dir=".") as folder, redirect_stdout(None):
+    with TemporaryDirectory(dir=".") as folder, redirect_stdout(StringIO()):
         flags = f"train --hps {PRESETS[name]} --decoder {decoder} --seed {seed} --device cpu".split()
         _, seconds = timed(lambda: cli.main([*flags, "--dataset", str(corpus / "observed.npz"), "--save_dir", folder]))
         run = Path(folder, "test")
