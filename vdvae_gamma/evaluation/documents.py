@@ -20,7 +20,7 @@ from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.seeds import Stream, derive_seed
 from vdvae_gamma.tuning import seed_device
 
-DOCUMENTS_A_BLOCK = 512
+_SCORED_A_BLOCK, DOCUMENTS_A_BLOCK = 512, 2048  # The first is smaller, for ranks to share out.
 
 Watch = Callable[[int, int], None]
 
@@ -35,7 +35,7 @@ def measure_text(model: TextVAE, tokens: Tokens, draws: int, ranks: Ranks, watch
     """Over the documents that have held-out tokens. Noise is keyed by blocks of them, which the ranks share out."""
     check_words(model, tokens.observed)
     scored, log_phi = np.flatnonzero(np.diff(tokens.heldout.indptr)), model.log_phi()
-    blocks = np.split(scored, range(DOCUMENTS_A_BLOCK, len(scored), DOCUMENTS_A_BLOCK))
+    blocks = np.split(scored, range(_SCORED_A_BLOCK, len(scored), _SCORED_A_BLOCK))
     sums = torch.zeros(3 + 2 * sum(model.layer_units), dtype=torch.float64)
     for first in range(0, len(blocks), ranks.size):
         watch(first, len(blocks))

@@ -131,12 +131,14 @@ class TextVAE(Model):
         dealt = self.upward(bags, bags.counts, phi, self.log_concentration.exp(), phi.new_zeros(()))
         return self.encoder(torch.sqrt(dealt + 0.01) - 0.3)
 
-    def top_down(self, n: int, choose: Choice, features: Tensor | None = None) -> tuple[list[Layer], Gamma]:
+    def top_down(
+        self, n: int, choose: Choice, features: Tensor | None = None, upper_priors: bool = True
+    ) -> tuple[list[Layer], Gamma]:
         """The upper layers, from their posteriors if there are `features`, and the prior that they give θ."""
         state, value, layers = self.start.expand(n, -1), self.start.new_zeros(n, 1), []
         parts: tuple[Any, Any] = self.layers, self.priors
         for index, (layer, predictor) in enumerate(zip(*parts, strict=False)):
-            prior = predictor.given(state, value)
+            prior: Any = predictor.given(state, value) if upper_priors else None
             posterior = None if features is None else layer.infer(state, features)
             value, reading = choose(index, posterior or prior)
             state = layer.write(state, reading)
@@ -174,7 +176,7 @@ class TextVAE(Model):
 
     def encode(self, bags: Bags, phi: Tensor) -> list[Tensor]:
         """Every layer's posterior mean, from the topics up."""
-        layers, prior = self.top_down(len(bags), self.means, self.bottom_up(bags, phi))
+        layers, prior = self.top_down(len(bags), self.means, self.bottom_up(bags, phi), upper_priors=False)
         theta = self.weigh_topics(bags, bags.counts, phi, prior).log_mean.exp()
         return [theta, *(self.family.natural(layer.value) for layer in reversed(layers))]
 

@@ -48,7 +48,7 @@ class LoadedText(Loaded):
 
     def code_batches(self, inputs: Any) -> Iterator[Codes]:
         for codes in encode_documents(self.model, self.read(inputs).examples, self.watch):
-            yield [code[:, ranking] for code, ranking in zip(codes, self._rankings, strict=True)]
+            yield [code.take(ranking, axis=1) for code, ranking in zip(codes, self._rankings, strict=True)]
 
     def decode(self, codes: Sequence[np.ndarray], temperature: float = 0.0) -> np.ndarray:
         values = self._values(codes[::-1], [(units,) for units in self.model.layer_units])
