@@ -49,7 +49,7 @@ def test_after_a_kill_at_any_moment_a_resume_ends_at_the_unbroken_result(cli, mo
         in_a_save += any(RUN.glob(".partial-*.th"))
         cli(*SHORT).ok()
         assert_identical([stored_tensors(RUN / f"{name}-model.th") for name in ("latest", "best")], unbroken)
-    print(f"{kills} kills, {in_a_save} of them during a save", file=sys.__stdout__)
+    print(f"\n{kills} kills, {in_a_save} of them during a save", file=sys.__stdout__)
 
 
 @pytest.mark.parametrize("full_at", ["log", "checkpoint"])

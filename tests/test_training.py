@@ -111,6 +111,13 @@ def test_a_kill_between_the_two_renames_of_a_save_loses_nothing(cli):
     assert "at step 3" in resume(cli, "--max_steps", 4).ok().out
 
 
+def test_a_kill_during_the_first_save_leaves_a_run_that_starts_again(cli):
+    cli(*TRAIN, "--max_steps", 0).ok()
+    (RUN / "latest-model-ema.th").unlink()
+    (RUN / "latest-model.th").rename(RUN / ".partial-latest-model.th")
+    assert cli(*TRAIN, "--max_steps", 1, "--resume", "--json").json()["run"] == str(RUN)
+
+
 def test_the_best_checkpoint_outlives_worse_weights(cli):
     cli(*TRAIN, "--max_steps", 2, "--iters_per_eval", 2).ok()
     resume(cli, "--max_steps", 4, "--lr", 2, "--warmup_iters", 0, "--skip_threshold", -1).ok()

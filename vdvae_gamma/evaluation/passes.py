@@ -18,7 +18,8 @@ from vdvae_gamma.ranks import Ranks
 from vdvae_gamma.seeds import Stream, derive_seed
 from vdvae_gamma.tuning import compile_or_go_without, compiles
 
-_GPU_BATCH_MULTIPLE = 4  # Without a backward pass there is room, and a GPU needs the work.
+_BATCH_MULTIPLE = 4  # Without a backward pass there is room, and a GPU or a narrow network needs the work.
+_NARROW = 64
 
 
 class Pass(NamedTuple):
@@ -43,8 +44,8 @@ class Evaluator:
     @property
     def rows(self) -> int:
         """The most that one pass takes."""
-        rows = self.H.rows_at_once
-        return rows * _GPU_BATCH_MULTIPLE if self.model.device.type == "cuda" else rows
+        more = self.model.device.type == "cuda" or (self.H.width <= _NARROW and self.H.micro_batch is None)
+        return self.H.rows_at_once * (_BATCH_MULTIPLE if more else 1)
 
     def warm_up(self, one_pass: Callable[[], object]) -> None:
         if compiles(self.H, self.model.device):

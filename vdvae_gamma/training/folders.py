@@ -24,7 +24,7 @@ def find_place(request: Request, resume: str | None) -> Place:
         raise UserError(f"there is no run or checkpoint at {source}")
     run = Run(source.parent if source.is_file() else source)
     checkpoint = source if source.is_file() else run.resume_point()
-    if checkpoint is None and (other := next(run.folder.glob("*.th"), None)):
+    if checkpoint is None and (other := next(run.folder.glob("[!.]*.th"), None)):  # Not a first save that was cut off.
         raise UserError(f"{source} has no latest-model.th: name a checkpoint, as in --resume {other}")
     if checkpoint is None and resume and not run.is_ours():
         raise UserError(f"{source} holds no run")
