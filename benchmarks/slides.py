@@ -135,7 +135,7 @@ def main() -> None:
     add("--sweeps", type=int, default=450, help="for each layer; the authors took 1,500 [%(default)s]")
     add("--mnist_sweeps", type=int, default=75, help="the authors took 1,000 [%(default)s]")
     add("--transform_sweeps", type=int, default=200, help="the authors took 1,000 [%(default)s]")
-    add("--seconds", type=float, default=81, help="for each sampler [%(default)s]")
+    add("--seconds", type=float, default=36, help="for each sampler [%(default)s]")
     add("--jobs", type=int, default=-1, help="runs at a time [one a core]")
     add("--save_dir", type=Path, default=Path("saved_models/slides"), help="[%(default)s]")
     args = parser.parse_args()
