@@ -32,7 +32,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--n", type=int, default=10_000, help="training points [%(default)s]")
-    parser.add_argument("--stages", type=int, default=100, help="stop scikit-learn's early [%(default)s]")
+    parser.add_argument(
+        "--stages", type=int, default=100, help="run fewer of scikit-learn's, and scale its time [%(default)s]"
+    )
     args = parser.parse_args()
     trained = Trained.load(args.run, Request(), Project(), torch.device("cpu"))
     study = Study.of(layer_encoder(trained.model, 1, 64, lambda done: None), read_grid(trained.H), args.n, 0, Workers())
@@ -41,6 +43,7 @@ def main() -> None:
         theirs, their_seconds = timed(study.dci, partial(exact, args.stages))
     for name, scores, seconds in [("ours", ours, our_seconds), ("scikit-learn", theirs, their_seconds)]:
         print("{}: DCI-D {:.4f}, I {:.4f}, C {:.4f}, in {:.0f} s on one core".format(name, *scores, seconds))
+    their_seconds *= 100 / args.stages
     slow = whole - our_seconds + their_seconds
     print(f"DCI: {their_seconds / our_seconds:.1f}x. All scores: {whole:.0f} s against {slow:.0f}, {slow / whole:.1f}x")
 

@@ -58,7 +58,9 @@ def test_the_importance_sampled_bound_converges_to_the_exact_likelihood(changes)
 
 def test_a_pass_holds_no_more_rows_for_more_samples():
     model = shaken_model()
-    assert {len(each.target) for each in evaluator(model).passes(images_for(model, 2), draws=200)} == {model.H.n_batch}
+    assert {len(each.target) for each in evaluator(model).passes(images_for(model, 2), draws=640)} == {
+        evaluator(model).rows
+    }
 
 
 def test_a_non_finite_example_is_not_hidden(monkeypatch):

@@ -129,7 +129,7 @@ def test_bad_input_is_named(cli):
     assert "--out" in cli("table", "--out", "table.pdf").refusal()
     store("a", version=2)
     assert "upgrade" in cli("table", "runs").refusal()
-    Path("runs/a/results.jsonl").write_text('{"version": 1, "comm')
+    Path("runs/a/results.jsonl").write_text('{"version": 1, "comm\n')
     assert "results.jsonl" in cli("table", "runs").refusal()
 
 
