@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -18,8 +17,8 @@ from vdvae_gamma.project import Project
 from vdvae_gamma.workers import Workers
 
 
-def exact(stages, train, labels, test, workers) -> Boosted:
-    classifier = GradientBoostingClassifier(n_estimators=stages, random_state=0).fit(train, labels)
+def exact(train, labels, test, workers) -> Boosted:
+    classifier = GradientBoostingClassifier(random_state=0).fit(train, labels)
     return Boosted(classifier.feature_importances_, classifier.predict(test))
 
 
@@ -32,18 +31,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--n", type=int, default=10_000, help="training points [%(default)s]")
-    parser.add_argument(
-        "--stages", type=int, default=100, help="run fewer of scikit-learn's, and scale its time [%(default)s]"
-    )
+    parser.add_argument()
     args = parser.parse_args()
     trained = Trained.load(args.run, Request(), Project(), torch.device("cpu"))
     study = Study.of(layer_encoder(trained.model, 1, 64, lambda done: None), read_grid(trained.H), args.n, 0, Workers())
     with threadpool_limits(1):
         (_, whole), (ours, our_seconds) = timed(study.scores), timed(study.dci, boost)
-        theirs, their_seconds = timed(study.dci, partial(exact, args.stages))
+        theirs, their_seconds = timed(study.dci, exact)
     for name, scores, seconds in [("ours", ours, our_seconds), ("scikit-learn", theirs, their_seconds)]:
         print("{}: DCI-D {:.4f}, I {:.4f}, C {:.4f}, in {:.0f} s on one core".format(name, *scores, seconds))
-    their_seconds *= 100 / args.stages
     slow = whole - our_seconds + their_seconds
     print(f"DCI: {their_seconds / our_seconds:.1f}x. All scores: {whole:.0f} s against {slow:.0f}, {slow / whole:.1f}x")
 
