@@ -31,7 +31,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--n", type=int, default=10_000, help="training points [%(default)s]")
-    parser.add_argument()
     args = parser.parse_args()
     trained = Trained.load(args.run, Request(), Project(), torch.device("cpu"))
     study = Study.of(layer_encoder(trained.model, 1, 64, lambda done: None), read_grid(trained.H), args.n, 0, Workers())
