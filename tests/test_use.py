@@ -85,6 +85,12 @@ def test_python_gives_the_commands_samples_and_leaves_the_random_state_alone(cli
     assert (vdvae_gamma.load(run, seed=1).sample(5, 0.7) != np.load("samples.npy")).any()
 
 
+def test_every_batch_of_reconstructions_has_its_own_noise(cli, run):
+    np.save("same.npy", DIGITS[[0] * 600])
+    cli("reconstruct", run, "same.npy", "--layers", 1, "--temperature", 1, "--out", "out.npy").ok()
+    assert len(np.unique(np.load("out.npy"), axis=0)) == 600
+
+
 def test_an_output_never_replaces_an_input_or_an_earlier_result_by_half(cli, run, folder):
     np.savez("digits.npz", DIGITS)
     assert "outside the input" in cli("encode", run, "digits.npz", "--out", "digits.npz").refusal()

@@ -30,5 +30,5 @@ def run(args: argparse.Namespace, project: Project) -> None:
         args.out, write = output_for(model, args.out, "reconstructions")
         inputs = read_inputs(model, args)
         codes = model.top_codes(inputs, args.layers, dict(args.scale))
-        write((model.decode(batch, args.temperature) for batch in codes), len(inputs.names))
+        write(model.decode_batches(codes, args.temperature), len(inputs.names))
         result["n"] = len(inputs.names)

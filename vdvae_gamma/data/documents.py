@@ -71,6 +71,12 @@ def read_text_data(H: Hyperparams, vocabulary: list[str] | None = None) -> TextD
     return TextData(stack(chunks), None, vocabulary).with_test()
 
 
+def check_vocabulary(read: list[str] | None, trained: list[str] | None) -> None:
+    """A reader that is given no words chooses its own, which are not the model's columns."""
+    if read != trained:
+        raise UserError("the model was trained on a matrix without --vocab, so it cannot read text")
+
+
 def tokens_to_score(
     H: Hyperparams, vocabulary: list[str] | None, split: str | None, heldout: Path | None, unseen: bool
 ) -> tuple[str, Tokens]:
@@ -78,8 +84,7 @@ def tokens_to_score(
     if split == "train" or (split and heldout):
         raise UserError("perplexity is of held-out tokens: give --split valid or test, or else --heldout")
     data = read_text_data(H, vocabulary)
-    if data.vocabulary != vocabulary:
-        raise UserError("the model was trained on a matrix without --vocab, so it cannot read text")
+    check_vocabulary(data.vocabulary, vocabulary)
     if heldout:
         counts = _reader(H, vocabulary).read(heldout.expanduser()).counts
         if counts.shape != data.observed.shape:

@@ -1,22 +1,30 @@
 """An image model's codes: its posterior means, as users see them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from vdvae_gamma.data.factors import GRIDS, Grid
+from vdvae_gamma.data.images import Pixels
 from vdvae_gamma.errors import UserError
 from vdvae_gamma.hps import Hyperparams
 from vdvae_gamma.models.hierarchy import VAE
 
 
 @torch.no_grad()
-def encode_images(model: VAE, pixels: np.ndarray) -> list[np.ndarray]:
-    """Each layer's [N, zdim, R, R], from the top."""
-    features = model.bottom_up(model.preprocess(torch.tensor(pixels))[0])
-    return [model.family.natural(value).cpu().numpy() for value in model.posterior_means(features)]
+def code_batches(
+    model: VAE, images: Pixels, rows: int, watch: Callable[[int, int], None]
+) -> Iterator[list[np.ndarray]]:
+    """Each layer's [N, zdim, R, R], from the top, for up to `rows` images at a time."""
+    rows = min(len(images), rows)
+    for start in range(0, len(images), rows):
+        watch(start, len(images))
+        pixels = images[start : start + rows]
+        padded = np.resize(pixels, (rows, *pixels.shape[1:]))  # Another size would round equal images differently.
+        means = model.posterior_means(model.bottom_up(model.preprocess(torch.tensor(padded))[0]))
+        yield [model.family.natural(value)[: len(pixels)].cpu().numpy() for value in means]
 
 
 def layer_encoder(
@@ -29,9 +37,8 @@ def layer_encoder(
 
     def encode(pixels: np.ndarray) -> np.ndarray:
         nonlocal done
-        watch(done)
+        codes = [each[layer - 1] for each in code_batches(model, pixels, rows, lambda start, _: watch(done + start))]
         done += len(pixels)
-        codes = [encode_images(model, pixels[start : start + rows])[layer - 1] for start in range(0, len(pixels), rows)]
         return np.concatenate(codes).reshape(len(pixels), -1)
 
     return encode

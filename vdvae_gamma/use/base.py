@@ -1,8 +1,9 @@
 """A trained model on NumPy arrays, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,11 +40,10 @@ class Loaded(ABC):
         """Of the top layers, in the order of their codes."""
 
     @abstractmethod
-    def decode(self, codes: Sequence[np.ndarray], temperature: float = 0.0) -> np.ndarray:
-        """From the codes of the top layers. The rest come from the prior, at that temperature."""
+    def _decode(self, codes: Sequence[np.ndarray], temperature: float) -> np.ndarray: ...
 
     @abstractmethod
-    def sample_batches(self, n: int, temperature: float) -> Iterator[np.ndarray]: ...
+    def _samples(self, n: int, temperature: float) -> Iterator[np.ndarray]: ...
 
     @abstractmethod
     def log_likelihood(self, inputs: Any, draws: int = 10) -> np.ndarray:
@@ -53,8 +53,18 @@ class Loaded(ABC):
         """The posterior means of the top layers, or of all, each with a row for every input."""
         return [np.concatenate(layer) for layer in zip(*self.top_codes(inputs, layers), strict=True)]
 
+    def decode(self, codes: Sequence[np.ndarray], temperature: float = 0.0) -> np.ndarray:
+        """From the codes of the top layers. The rest come from the prior, at that temperature."""
+        return next(self.decode_batches([codes], temperature))
+
     def sample(self, n: int, temperature: float = 1.0) -> np.ndarray:
         return np.concatenate(list(self.sample_batches(n, temperature)))
+
+    def decode_batches(self, batches: Iterable[Sequence[np.ndarray]], temperature: float) -> Iterator[np.ndarray]:
+        return self._each_with_own_noise(self._decode(codes, temperature) for codes in batches)
+
+    def sample_batches(self, n: int, temperature: float) -> Iterator[np.ndarray]:
+        return self._each_with_own_noise(self._samples(n, temperature))
 
     def top_codes(
         self, inputs: Any, layers: int | None, scale: Mapping[tuple[int, int], float] = {}
@@ -79,6 +89,15 @@ class Loaded(ABC):
         if any(value.isnan().any() for value in values):
             raise UserError("a code is NaN, or negative where the latents are gamma")
         return values
+
+    def _each_with_own_noise(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """The caller has its random state and its gradients back between batches."""
+        for number in count():
+            with self._own_noise(number):
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
 
     @contextmanager
     def _own_noise(self, *key: int) -> Iterator[None]:

@@ -11,7 +11,7 @@ import numpy as np
 from vdvae_gamma.data.albums import Array, Decoded, open_album
 from vdvae_gamma.data.images import Images
 from vdvae_gamma.errors import reading
-from vdvae_gamma.evaluation.codes import encode_images
+from vdvae_gamma.evaluation.codes import code_batches
 from vdvae_gamma.evaluation.likelihood import bounds_by_example
 from vdvae_gamma.evaluation.passes import Evaluator
 from vdvae_gamma.evaluation.samples import draw_samples
@@ -42,26 +42,16 @@ class LoadedImages(Loaded):
         return range(1, 1 + (layers or len(self.model.layer_units)))
 
     def code_batches(self, inputs: Any) -> Iterator[Codes]:
-        """The last is padded, since another batch size would round equal images differently."""
-        images = self.read(inputs).examples
-        rows = min(len(images), self._evaluator.rows)
-        for start in range(0, len(images), rows):
-            self.watch(start, len(images))
-            pixels = images[start : start + rows]
-            yield [
-                code[: len(pixels)] for code in encode_images(self.model, np.resize(pixels, (rows, *pixels.shape[1:])))
-            ]
+        return code_batches(self.model, self.read(inputs).examples, self._evaluator.rows, self.watch)
 
-    def decode(self, codes: Sequence[np.ndarray], temperature: float = 0.0) -> np.ndarray:
+    def _decode(self, codes: Sequence[np.ndarray], temperature: float) -> np.ndarray:
         values = self._values(codes, [(self.H.zdim, r, r) for r, _ in self.model.decoder.specs])
         batches = zip(*(value.split(self._evaluator.rows) for value in values), strict=True)
-        with self._own_noise():
-            records = (self.model.generate(len(batch[0]), batch, temperature) for batch in batches)
-            return np.concatenate([self.model.render(record, drawn=False) for record in records])
+        records = (self.model.generate(len(batch[0]), batch, temperature) for batch in batches)
+        return np.concatenate([self.model.render(record, drawn=False) for record in records])
 
-    def sample_batches(self, n: int, temperature: float) -> Iterator[np.ndarray]:
-        with self._own_noise():
-            yield from draw_samples(self._evaluator, n, temperature)
+    def _samples(self, n: int, temperature: float) -> Iterator[np.ndarray]:
+        return draw_samples(self._evaluator, n, temperature)
 
     def log_likelihood(self, inputs: Any, draws: int = 10) -> np.ndarray:
         """The importance-weighted bound."""

@@ -11,7 +11,7 @@ import torch
 
 from vdvae_gamma.data.corpora import Reader
 from vdvae_gamma.data.counts import as_counts, stack
-from vdvae_gamma.errors import UserError
+from vdvae_gamma.data.documents import check_vocabulary
 from vdvae_gamma.evaluation.documents import DOCUMENTS_A_BLOCK, bound_by_document, check_words, encode_documents
 from vdvae_gamma.evaluation.meanings import Meanings
 from vdvae_gamma.files import files_below
@@ -38,8 +38,7 @@ class LoadedText(Loaded):
             counts = stack(chunks)
         else:
             counts, vocabulary = as_counts(inputs, "poisson"), self.vocabulary
-        if vocabulary != self.vocabulary:
-            raise UserError("the model was trained on a matrix without --vocab, so it cannot read text")
+        check_vocabulary(vocabulary, self.vocabulary)
         check_words(self.model, counts)
         return Inputs(names or list(map(str, range(counts.shape[0]))), counts)
 
@@ -50,19 +49,16 @@ class LoadedText(Loaded):
         for codes in encode_documents(self.model, self.read(inputs).examples, self.watch):
             yield [code.take(ranking, axis=1) for code, ranking in zip(codes, self._rankings, strict=True)]
 
-    def decode(self, codes: Sequence[np.ndarray], temperature: float = 0.0) -> np.ndarray:
+    def _decode(self, codes: Sequence[np.ndarray], temperature: float) -> np.ndarray:
         values = self._values(codes[::-1], [(units,) for units in self.model.layer_units])
         if len(values) == len(self._rankings):  # The topics' weights are gamma whatever the upper layers are.
             values[-1] = torch.tensor(codes[0], dtype=torch.float32, device=self.model.device).log()
         given = [value[:, np.argsort(ranking)] for value, ranking in zip(values, self._rankings[::-1], strict=False)]
-        with self._own_noise():
-            return self.model.imagine(len(codes[0]), given, temperature).cpu().numpy()
+        return self.model.imagine(len(codes[0]), given, temperature).cpu().numpy()
 
-    def sample_batches(self, n: int, temperature: float) -> Iterator[np.ndarray]:
+    def _samples(self, n: int, temperature: float) -> Iterator[np.ndarray]:
         for start in range(0, n, DOCUMENTS_A_BLOCK):
-            with self._own_noise(start):
-                rates = self.model.imagine(min(DOCUMENTS_A_BLOCK, n - start), temperature=temperature)
-            yield rates.cpu().numpy()
+            yield self.model.imagine(min(DOCUMENTS_A_BLOCK, n - start), temperature=temperature).cpu().numpy()
 
     def log_likelihood(self, inputs: Any, draws: int = 10) -> np.ndarray:
         """The ELBO, averaged over draws."""
