@@ -1,10 +1,10 @@
 """All scores of a run's codes with our trees, and with scikit-learn's, which disentanglement_lib uses."""
 
 import argparse
-import time
 from pathlib import Path
 
 import torch
+from clock import timed
 from sklearn.ensemble import GradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
@@ -20,11 +20,6 @@ from vdvae_gamma.workers import Workers
 def exact(train, labels, test, workers) -> Boosted:
     classifier = GradientBoostingClassifier(random_state=0).fit(train, labels)
     return Boosted(classifier.feature_importances_, classifier.predict(test))
-
-
-def timed(work, *arguments):
-    started = time.process_time()
-    return work(*arguments), time.process_time() - started
 
 
 def main() -> None:

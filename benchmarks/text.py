@@ -7,7 +7,6 @@ import argparse
 import itertools
 import json
 import statistics
-import time
 from contextlib import redirect_stdout
 from functools import partial
 from io import StringIO
@@ -15,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from clock import timed
 from corpora import Corpora
 from joblib import Parallel, delayed
 from lda import fit_lda
@@ -29,11 +29,6 @@ from vdvae_gamma.runs import Run
 PRESETS = {"20news_2000": "20news", "r8": "r8"}
 WIDTHS, SWEEPS = [256, 128, 64, 32, 16], 200
 COLUMNS = {"perplexity": 1, "coherence": 3, "accuracy": 1, "seconds": 0, "encoding_seconds": 2}  # And their digits.
-
-
-def timed(work):
-    started = time.process_time()
-    return work(), time.process_time() - started
 
 
 # Each gives its figures, its topics, and every document's proportions of them.

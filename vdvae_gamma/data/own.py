@@ -7,6 +7,7 @@ import statistics
 import sys
 import weakref
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,6 @@ from vdvae_gamma.data.albums import Album, open_album, refuse_unreadable, with_c
 from vdvae_gamma.data.download import preparing
 from vdvae_gamma.data.images import Images, Splits, write_rows
 from vdvae_gamma.errors import UserError, reading
-from vdvae_gamma.files import files_below
 
 _MOST_VALIDATED, _SIZES_SAMPLED = 1000, 200
 _BYTES_A_BLOCK = 2**23
@@ -29,9 +29,13 @@ class OwnPictures:
     def __init__(self, path: Path, member: str | None = None) -> None:
         self.path, self.member = path.resolve(), member
 
+    @cached_property
+    def _album(self) -> Album:
+        return open_album(self.path, self.member)
+
     def typical_side(self) -> int:
         """The median shorter side, of an even sample."""
-        album = open_album(self.path, self.member)
+        album = self._album
         rows = range(0, len(album), max(1, len(album) // _SIZES_SAMPLED))
         sides = album.each(lambda picture: min(picture.size), rows)
         return statistics.median_low([side for side in sides if isinstance(side, int)] or [8])
@@ -47,11 +51,7 @@ class OwnPictures:
 
     def _cached(self, side: int) -> Path:
         """Its name changes with any file's name, size or times."""
-        files = (
-            map(self.path.joinpath, filter(decoding.is_picture, files_below(self.path)))
-            if self.path.is_dir()
-            else [self.path]
-        )
+        files = map(self.path.joinpath, self._album.names) if self.path.is_dir() else [self.path]
         listing = hashlib.sha256()
         for file in files:
             facts = file.stat() if file.exists() else file.lstat()  # A broken link is named when it is decoded.
@@ -61,7 +61,7 @@ class OwnPictures:
         cache = folder / f"{stem}-{listing.hexdigest()[:16]}.npy"
         with preparing(folder / stem):
             if not cache.exists():
-                album = open_album(self.path, self.member)
+                album = self._album
                 print(f"decoding {len(album):,} pictures at {side}×{side} into {cache}", file=sys.stderr, flush=True)
                 album.mention_others()
                 for outdated in folder.glob(f"*{stem}-*"):
