@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ def read(name, content=None, **options):
         ("lines.txt", "\n".join(TEXTS) + "\n", {}),
         ("WINDOWS.TXT", "\ufeff" + "\r\n".join(TEXTS) + "\r\n", {}),
         ("old.txt", ("\n".join(TEXTS) + "\n").encode("cp1252"), {"encoding": "cp1252"}),
+        ("decomposed.txt", unicodedata.normalize("NFD", "\n".join(TEXTS) + "\n"), {}),
         ("lines.txt.gz", gzip.compress(("\n".join(TEXTS) + "\n").encode(), mtime=0), {}),
         ("labelled.txt", "".join(f"dog\t{text}\n" for text in TEXTS), {}),
         ("clean.csv", "\n".join(["id,text", *QUOTED]), {}),
@@ -52,6 +54,22 @@ def read(name, content=None, **options):
 def test_text_gives_the_same_counts(name, content, options):
     corpus = read(name, content, **options)
     assert corpus.vocabulary == WORDS and (corpus.counts.toarray() == COUNTS).all()
+
+
+def test_words_keep_their_combining_marks():
+    words = ["كِتَاب", "हिन्दी", "தமிழ்"]
+    corpus = read("a.txt", f"{', '.join(words)}। x 42 mp3\n" * 2)
+    assert corpus.vocabulary == words and (corpus.counts.toarray() == 1).all()
+    assert read("b.txt", "résumé", vocabulary=[unicodedata.normalize("NFD", "Résumé")]).counts.sum() == 1
+
+
+def test_text_is_never_matched_to_the_columns_of_a_bare_matrix(cli):
+    np.save("counts.npy", COUNTS)
+    Path("texts.txt").write_text("\n".join(TEXTS) + "\n", "utf-8")  # It too has five documents and three words.
+    gbn = "gbn", "counts.npy", "--widths", 2, "--sweeps", 2
+    assert "5 documents (2 empty), 3 words" in cli(*gbn).ok().out
+    assert "without --vocab" in cli(*gbn, "--heldout", "texts.txt").refusal()
+    assert "without --vocab" in cli("topics", "saved_models/gbn", "--corpus", "texts.txt").refusal()
 
 
 def test_a_folder_is_read_in_sorted_order_without_its_system_files():

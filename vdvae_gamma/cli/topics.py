@@ -70,7 +70,7 @@ def _list_units(network: Network, vocabulary: list[str] | None, args: argparse.N
 
     names, scores = word_names(vocabulary, len(network.phi[0])), {"diversity": list(map(diversity, network.topics))}
     if args.corpus:
-        counts = reader_for(args, link="binary", vocabulary=vocabulary).read(args.corpus).counts
+        counts = reader_for(args, link="binary").bound_to(vocabulary).read(args.corpus).counts
         if counts.shape[1] != len(names):
             raise UserError(f"{args.corpus} has {counts.shape[1]:,} words, and the network {len(names):,}")
         scores["coherence"] = [coherence(topics, counts) for topics in network.topics]

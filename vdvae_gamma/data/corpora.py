@@ -1,25 +1,23 @@
 """A corpus from wherever its user keeps it. Text is counted, and a matrix is never pruned or reordered."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from scipy import io, sparse
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import CountVectorizer
 
 from vdvae_gamma.data import matrices, texts
 from vdvae_gamma.data.counts import as_counts, check_shape, stack
 from vdvae_gamma.data.pictures import mapped_array
+from vdvae_gamma.data.words import commonest_words, word_counter
 from vdvae_gamma.errors import UserError, reading
 from vdvae_gamma.files import open_archive
 
 _DOCUMENTS_A_CHUNK = 10_000
-_WORD = r"(?u)\b[^\W\d_]{2,}\b"
 
 Texts = Callable[[], Iterator[str]]
 
@@ -38,6 +36,11 @@ class Reader:
     column: str | None = None
     documents_in: str | None = None
     encoding: str = "utf-8-sig"
+    chooses_words: bool = True
+
+    def bound_to(self, vocabulary: list[str] | None) -> Self:
+        """For more documents with the columns of a corpus, which has no vocabulary if it was a bare matrix."""
+        return replace(self, vocabulary=vocabulary, chooses_words=False)
 
     def read(self, path: Path) -> Corpus:
         corpus = self.open(path)
@@ -91,14 +94,13 @@ class Reader:
 
     def count(self, source: Texts, path: Path) -> Corpus:
         """Like `open`, for any texts. `path` names them in messages."""
-        vocabulary = self.vocabulary or _commonest_words(source(), self.max_words)
+        if not (self.vocabulary or self.chooses_words):
+            raise UserError(f"{path} is text, and the model's corpus is a matrix without --vocab: give a matrix")
+        vocabulary = self.vocabulary or commonest_words(source(), self.max_words)
         if not vocabulary:
             raise UserError(f"no word but stop words is in two documents of {path}")
-        lowered = [word.lower() for word in vocabulary]
-        if len(set(lowered)) < len(lowered):
-            raise UserError(f"the vocabulary has {Counter(lowered).most_common(1)[0][0]!r} more than once")
-        vectoriser, documents = CountVectorizer(token_pattern=r"\w+", vocabulary=lowered), source()
-        chunks = map(vectoriser.transform, iter(lambda: list(islice(documents, _DOCUMENTS_A_CHUNK)), []))
+        documents = source()
+        chunks = map(word_counter(vocabulary), iter(lambda: list(islice(documents, _DOCUMENTS_A_CHUNK)), []))
         return Corpus(self._checked(chunks, vocabulary, path), vocabulary)
 
     def _checked(self, chunks: Iterable[Any], vocabulary: list[str] | None, path: Path) -> Iterator[csr_array]:
@@ -121,10 +123,3 @@ def read_vocabulary(path: Path, encoding: str) -> list[str]:
     if words := [line.strip() for line in texts.lines(path, encoding) if line.strip()]:
         return words
     raise UserError(f"{path} holds no words")
-
-
-def _commonest_words(documents: Iterator[str], most: int) -> list[str]:
-    """Without English stop words and those of a single document, in alphabetical order."""
-    words_of = CountVectorizer(token_pattern=_WORD, stop_words="english").build_analyzer()
-    spread = Counter(word for document in documents for word in set(words_of(document)))
-    return sorted(word for word in sorted(spread, key=lambda word: (-spread[word], word))[:most] if spread[word] > 1)

@@ -60,6 +60,12 @@ def _check_values(values: np.ndarray, link: str) -> None:
         raise UserError(f"the real link takes values up to {MAX_REAL:,}, not {largest:g}: scale them to about 1")
 
 
+def describe(counts: csr_array) -> str:
+    documents, words = counts.shape
+    empty = documents - np.count_nonzero(np.diff(counts.indptr))
+    return f"{documents:,} documents{f' ({empty:,} empty)' * bool(empty)}, {words:,} words"
+
+
 def stack(chunks: Iterable[csr_array]) -> csr_array:
     """Join the results of `as_counts`."""
     whole = sparse.vstack(list(chunks), format="csr")

@@ -51,7 +51,7 @@ class TextData(NamedTuple):
         return TextData(*split_tokens(self.observed, numpy_generator(Stream.TOKEN_SPLIT)), self.vocabulary)
 
 
-def _reader(H: Hyperparams, vocabulary: list[str] | None) -> Reader:
+def _reader(H: Hyperparams, vocabulary: list[str] | None = None) -> Reader:
     documents_in = None if H.documents_in == "auto" else H.documents_in
     return Reader("poisson", vocabulary, H.max_words, H.column, documents_in, H.encoding)
 
@@ -63,18 +63,16 @@ def read_text_data(H: Hyperparams, vocabulary: list[str] | None = None) -> TextD
         if vocabulary not in (None, asked):
             raise UserError(f"the model was trained on other words than those of {H.vocab}")
         vocabulary = asked
-    root, reader = Path(H.data_root).expanduser(), _reader(H, vocabulary)
+    return _read(H, _reader(H, vocabulary))
+
+
+def _read(H: Hyperparams, reader: Reader) -> TextData:
+    root = Path(H.data_root).expanduser()
     if H.dataset not in CORPORA:
         counts, vocabulary, _ = reader.read(root / H.dataset)
         return TextData(counts, None, vocabulary)
     chunks, vocabulary, _ = reader.count(partial(CORPORA[H.dataset], root), Path(H.dataset))
     return TextData(stack(chunks), None, vocabulary).with_test()
-
-
-def check_vocabulary(read: list[str] | None, trained: list[str] | None) -> None:
-    """A reader that is given no words chooses its own, which are not the model's columns."""
-    if read != trained:
-        raise UserError("the model was trained on a matrix without --vocab, so it cannot read text")
 
 
 def tokens_to_score(
@@ -83,10 +81,9 @@ def tokens_to_score(
     """A name for them, and the tokens. Of a corpus that the model has not seen, a fifth are held out."""
     if split == "train" or (split and heldout):
         raise UserError("perplexity is of held-out tokens: give --split valid or test, or else --heldout")
-    data = read_text_data(H, vocabulary)
-    check_vocabulary(data.vocabulary, vocabulary)
+    data = _read(H, reader := _reader(H).bound_to(vocabulary))
     if heldout:
-        counts = _reader(H, vocabulary).read(heldout.expanduser()).counts
+        counts = reader.read(heldout.expanduser()).counts
         if counts.shape != data.observed.shape:
             raise UserError(f"{heldout} has shape {counts.shape}, and the run's corpus {data.observed.shape}")
         return heldout.name, Tokens(data.observed, counts)

@@ -33,7 +33,7 @@ class Inputs:
         def read_once() -> tuple[Corpus, csr_array | None]:
             corpus = reader.open(self.corpus)
             whole = counts.spill(corpus.counts, scratch) if scratch else counts.stack(corpus.counts)
-            heldout = self.heldout and replace(reader, vocabulary=corpus.vocabulary).read(self.heldout).counts
+            heldout = self.heldout and reader.bound_to(corpus.vocabulary).read(self.heldout).counts
             return corpus._replace(counts=whole), heldout
 
         corpus, heldout = team.from_first(read_once)
@@ -62,7 +62,7 @@ def fit_in_folder(
 
         (documents, words), tokens = corpus.counts.shape, round(corpus.counts.data.sum(dtype=float))
         unit = "steps" if settings.batch_size else "sweeps"
-        console.say(f"corpus: {documents:,} documents, {words:,} words, {tokens:,} tokens")
+        console.say(f"corpus: {counts.describe(corpus.counts)}, {tokens:,} tokens")
         console.say(f"sampler: {settings.sampler}, {settings.link} link; {fit.total - fit.done:,} {unit} to go")
         console.say(f"run: {folder}" + f", since {out} holds a run, which is left alone" * (folder != out))
         with start_workers(threads or (1 if team.size > 1 else None)) as workers:

@@ -11,6 +11,7 @@ import torch
 
 from vdvae_gamma.console import duration
 from vdvae_gamma.data.batches import BatchStream
+from vdvae_gamma.data.counts import describe
 from vdvae_gamma.data.documents import Documents, read_text_data
 from vdvae_gamma.evaluation.documents import measure_text
 from vdvae_gamma.figures.topics import write_documents
@@ -39,8 +40,8 @@ class TextTask(Task):
         self.stream = BatchStream(documents, replace(H, n_batch=n_batch), self.ranks.rank, self.ranks.size)
 
     def describe_data(self) -> str:
-        (documents, words), sizes = self.tokens.observed.shape, (round(x.data.sum(dtype=float)) for x in self.tokens)
-        return "{:,} documents, {:,} words; {:,} training and {:,} validation tokens".format(documents, words, *sizes)
+        training, validation = (round(counts.data.sum(dtype=float)) for counts in self.tokens)
+        return f"{describe(self.tokens.observed)}; {training:,} training and {validation:,} validation tokens"
 
     def build_model(self) -> TextVAE:
         return TextVAE(self.H, self.tokens.observed.shape[1])

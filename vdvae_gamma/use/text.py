@@ -11,7 +11,6 @@ import torch
 
 from vdvae_gamma.data.corpora import Reader
 from vdvae_gamma.data.counts import as_counts, stack
-from vdvae_gamma.data.documents import check_vocabulary
 from vdvae_gamma.evaluation.documents import DOCUMENTS_A_BLOCK, bound_by_document, check_words, encode_documents
 from vdvae_gamma.evaluation.meanings import Meanings
 from vdvae_gamma.files import files_below
@@ -29,16 +28,14 @@ class LoadedText(Loaded):
         """A corpus's path, a list of strings, or a count matrix."""
         if isinstance(inputs, Inputs):
             return inputs
-        reader, names = Reader(vocabulary=self.vocabulary, **options), None
+        reader, names = Reader(**options).bound_to(self.vocabulary), None
         if isinstance(inputs, str | PathLike):
-            counts, vocabulary, _ = reader.read(path := Path(inputs).expanduser())
+            counts = reader.read(path := Path(inputs).expanduser()).counts
             names = files_below(path) if path.is_dir() else None
         elif isinstance(inputs, Sequence) and all(isinstance(each, str) for each in inputs):
-            chunks, vocabulary, _ = reader.count(lambda: iter(inputs), Path("the list"))
-            counts = stack(chunks)
+            counts = stack(reader.count(lambda: iter(inputs), Path("the list")).counts)
         else:
-            counts, vocabulary = as_counts(inputs, "poisson"), self.vocabulary
-        check_vocabulary(vocabulary, self.vocabulary)
+            counts = as_counts(inputs, "poisson")
         check_words(self.model, counts)
         return Inputs(names or list(map(str, range(counts.shape[0]))), counts)
 
