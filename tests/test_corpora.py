@@ -71,6 +71,13 @@ def test_text_is_never_matched_to_the_columns_of_a_bare_matrix(cli):
     assert "without --vocab" in cli(*gbn, "--heldout", "texts.txt").refusal()
     assert "without --vocab" in cli("topics", "saved_models/gbn", "--corpus", "texts.txt").refusal()
 
+    np.save("many.npy", np.tile(COUNTS, (20, 1)))
+    train = "train", "--hps", "text", "--widths", 2, "--warm_sweeps", 2, "--max_steps", 1, "--device", "cpu"
+    cli(*train, "--dataset", "many.npy").ok()
+    weights = "saved_models/test/latest-model.th"
+    assert "without --vocab" in cli(*train, "--dataset", "texts.txt", "--restore_path", weights).refusal()
+    assert "without --vocab" in cli("evaluate", weights, "--dataset", "texts.txt").refusal()
+
 
 def test_a_folder_is_read_in_sorted_order_without_its_system_files():
     for name, text in {

@@ -51,23 +51,19 @@ class TextData(NamedTuple):
         return TextData(*split_tokens(self.observed, numpy_generator(Stream.TOKEN_SPLIT)), self.vocabulary)
 
 
-def _reader(H: Hyperparams, vocabulary: list[str] | None = None) -> Reader:
+def _reader(H: Hyperparams, vocabulary: list[str] | None, trained: bool) -> Reader:
     documents_in = None if H.documents_in == "auto" else H.documents_in
-    return Reader("poisson", vocabulary, H.max_words, H.column, documents_in, H.encoding)
+    return Reader("poisson", vocabulary, H.max_words, H.column, documents_in, H.encoding, chooses_words=not trained)
 
 
-def read_text_data(H: Hyperparams, vocabulary: list[str] | None = None) -> TextData:
-    """`vocabulary` is that of trained weights."""
+def read_text_data(H: Hyperparams, vocabulary: list[str] | None = None, trained: bool = False) -> TextData:
+    """`vocabulary` is that of `trained` weights, which have none if their corpus was a bare matrix."""
     if H.vocab:
         asked = read_vocabulary(Path(H.vocab).expanduser(), H.encoding)
         if vocabulary not in (None, asked):
             raise UserError(f"the model was trained on other words than those of {H.vocab}")
         vocabulary = asked
-    return _read(H, _reader(H, vocabulary))
-
-
-def _read(H: Hyperparams, reader: Reader) -> TextData:
-    root = Path(H.data_root).expanduser()
+    root, reader = Path(H.data_root).expanduser(), _reader(H, vocabulary, trained)
     if H.dataset not in CORPORA:
         counts, vocabulary, _ = reader.read(root / H.dataset)
         return TextData(counts, None, vocabulary)
@@ -81,9 +77,9 @@ def tokens_to_score(
     """A name for them, and the tokens. Of a corpus that the model has not seen, a fifth are held out."""
     if split == "train" or (split and heldout):
         raise UserError("perplexity is of held-out tokens: give --split valid or test, or else --heldout")
-    data = _read(H, reader := _reader(H).bound_to(vocabulary))
+    data = read_text_data(H, vocabulary, trained=True)
     if heldout:
-        counts = reader.read(heldout.expanduser()).counts
+        counts = _reader(H, vocabulary, trained=True).read(heldout.expanduser()).counts
         if counts.shape != data.observed.shape:
             raise UserError(f"{heldout} has shape {counts.shape}, and the run's corpus {data.observed.shape}")
         return heldout.name, Tokens(data.observed, counts)

@@ -30,8 +30,7 @@ class Job:
         self.origin, self.ranks, self.console = origin.without_tensors(), ranks, Console(ranks.leads)
         self.H = H = origin.request.resolve()
         self.events = event_writer() if H.tensorboard else None
-        vocabulary = origin.weights.vocabulary if origin.weights else None
-        self.task = task = _task_class(H.model)(H, project, ranks, self.console, vocabulary)
+        self.task = task = _task_class(H.model)(H, project, ranks, self.console, origin.weights)
         stream = task.stream
         self.schedule = Schedule(H, stream)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from vdvae_gamma.checkpoints import Checkpoint
 from vdvae_gamma.console import Console
 from vdvae_gamma.data.batches import BatchStream
 from vdvae_gamma.hps import Hyperparams
@@ -18,10 +19,11 @@ class Task(ABC):
     stream: BatchStream
 
     def __init__(
-        self, H: Hyperparams, project: Project, ranks: Ranks, console: Console, vocabulary: list[str] | None
+        self, H: Hyperparams, project: Project, ranks: Ranks, console: Console, weights: Checkpoint | None
     ) -> None:
-        """`vocabulary` is that of the weights that the run starts from."""
-        self.H, self.project, self.ranks, self.console, self.vocabulary = H, project, ranks, console, vocabulary
+        """`weights` are those that the run starts from, if any."""
+        self.H, self.project, self.ranks, self.console = H, project, ranks, console
+        self.trained, self.vocabulary = weights is not None, weights.vocabulary if weights else None
         self.read_data()
 
     @abstractmethod

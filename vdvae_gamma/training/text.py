@@ -32,7 +32,7 @@ class TextTask(Task):
     criterion = "perplexity"
 
     def read_data(self) -> None:
-        H, data = self.H, read_text_data(self.H, self.vocabulary)
+        H, data = self.H, read_text_data(self.H, self.vocabulary, self.trained)
         self.vocabulary, self.tokens = data.vocabulary, data.validation()
         documents = Documents(self.tokens.observed)
         self.tokens_a_document = documents.counts.data.sum(dtype=float) / len(documents)
